@@ -1,0 +1,1 @@
+//! A Redis cache in front of async functions.
