@@ -1,0 +1,22 @@
+//! Turns a call into the text of its key: `<prefix>:<stem>:<scope>:<arg>:<arg>`.
+//!
+//! Builds of different ages share Redis, so this text is a storage format. Changing it makes one
+//! build miss the invalidations of another.
+
+mod error;
+mod identity;
+mod names;
+mod segment;
+mod text;
+mod type_name;
+mod unordered;
+mod writer;
+
+#[cfg(test)]
+mod tests;
+
+pub(crate) use error::KeyError;
+pub(crate) use identity::{Identity, identity, type_fingerprint};
+pub(crate) use names::{escape_name, name_end, tag_key};
+pub(crate) use writer::id_hash;
+pub use writer::{KeyPart, KeyWriter};

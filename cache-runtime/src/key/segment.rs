@@ -1,0 +1,388 @@
+//! Writes one value as the text of a segment.
+//!
+//! | value | text |
+//! |---|---|
+//! | integer, float, bool | `42`, `1.0`, `!nan`, `!inf`, `!-inf`, `true` |
+//! | string, char | `alice`, `a%3Ab`; after `~` if it is empty or reads as a number or a bool |
+//! | bytes | `!bytes(AQID)` |
+//! | unit, option | `!unit`, `!none`, `!some(42)` |
+//! | sequence, tuple, set | `(1,2)` |
+//! | map | `!map(a=1,b=2)` |
+//! | struct | `Unit!`, `Point(1,2)`, `Page(size=10)`; a newtype is its content |
+//! | enum | `Sort!Newest`, `Sort!By(name)`, `Sort!Near(x=1,y=2)` |
+//!
+//! Users' text never holds a raw `~`, `!`, `(`, `)`, `,` or `=`, so each text has one reading.
+//! Type names are written because nothing else tells the arms of an untagged enum apart.
+
+use std::fmt::{self, Display, Write as _};
+use std::io::Write as _;
+use std::ops::Range;
+
+use serde::ser::{self, Serialize, Serializer};
+use smallvec::SmallVec;
+
+use super::error::{KeyError, MAX_DEPTH};
+use super::text::{self, Buffer};
+use super::unordered::is_unordered;
+
+type Written = Result<(), KeyError>;
+
+/// The place in a key where one value goes.
+pub(super) struct Segment<'a> {
+    out: &'a mut Buffer,
+    depth: usize,
+    /// The value is a tuple whose elements become segments of their own.
+    spread: bool,
+}
+
+impl<'a> Segment<'a> {
+    #[inline]
+    pub(super) fn new(out: &'a mut Buffer, spread: bool) -> Self {
+        Self {
+            out,
+            depth: 0,
+            spread,
+        }
+    }
+
+    #[inline]
+    fn raw(self, text: &str) -> Written {
+        text::append(self.out, text.as_bytes());
+        Ok(())
+    }
+
+    #[inline]
+    fn inner_depth(&self) -> Result<usize, KeyError> {
+        if self.depth < MAX_DEPTH {
+            Ok(self.depth + 1)
+        } else {
+            Err(KeyError::TooDeep)
+        }
+    }
+
+    #[inline]
+    fn open(self, opening: &str) -> Result<List<'a>, KeyError> {
+        let depth = self.inner_depth()?;
+        text::append(self.out, opening.as_bytes());
+        Ok(List {
+            out: self.out,
+            depth,
+            spread: self.spread,
+            started: false,
+        })
+    }
+
+    #[inline]
+    fn named(self, name: &str) -> Self {
+        text::string(self.out, name);
+        self
+    }
+
+    #[inline]
+    fn variant(self, name: &str, variant: &str) -> Self {
+        text::string(self.out, name);
+        self.out.push(b'!');
+        self.named(variant)
+    }
+}
+
+/// An open pair of parentheses.
+pub(super) struct List<'a> {
+    out: &'a mut Buffer,
+    depth: usize,
+    spread: bool,
+    started: bool,
+}
+
+impl List<'_> {
+    #[inline]
+    fn value<T: Serialize + ?Sized>(&mut self, value: &T) -> Written {
+        value.serialize(Segment {
+            out: self.out,
+            depth: self.depth,
+            spread: false,
+        })
+    }
+
+    #[inline]
+    fn item<T: Serialize + ?Sized>(&mut self, item: &T) -> Written {
+        if std::mem::replace(&mut self.started, true) {
+            self.out.push(if self.spread { b':' } else { b',' });
+        }
+        self.value(item)
+    }
+
+    #[inline]
+    fn assign<T: Serialize + ?Sized>(&mut self, value: &T) -> Written {
+        self.out.push(b'=');
+        self.value(value)
+    }
+
+    #[inline]
+    fn entry<K: Serialize + ?Sized, V: Serialize + ?Sized>(
+        &mut self,
+        key: &K,
+        value: &V,
+    ) -> Written {
+        self.item(key)?;
+        self.assign(value)
+    }
+
+    #[inline]
+    fn close(self) -> Written {
+        if !self.spread {
+            self.out.push(b')');
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn only<T: Serialize + ?Sized>(mut self, item: &T) -> Written {
+        self.item(item)?;
+        self.close()
+    }
+
+    /// Writes a whole collection, sorted by its items' text if it has no order of its own.
+    #[inline]
+    fn collect<C: IntoIterator>(
+        mut self,
+        items: C,
+        write: impl Fn(&mut Self, C::Item) -> Written,
+    ) -> Written {
+        if is_unordered::<C>() {
+            let mut spans = SmallVec::<[Range<usize>; 8]>::new();
+            for item in items {
+                let start = self.out.len() + usize::from(self.started);
+                write(&mut self, item)?;
+                spans.push(start..self.out.len());
+            }
+            sort(self.out, &mut spans);
+        } else {
+            items
+                .into_iter()
+                .try_for_each(|item| write(&mut self, item))?;
+        }
+        self.close()
+    }
+}
+
+/// Sorts the comma-separated items that end `out`.
+fn sort(out: &mut Buffer, spans: &mut [Range<usize>]) {
+    let [Range { start, .. }, _, ..] = *spans else {
+        return;
+    };
+    let unsorted = Buffer::from_slice(&out[start..]);
+    let item = |span: &Range<usize>| &unsorted[span.start - start..span.end - start];
+    spans.sort_unstable_by_key(item);
+    out.truncate(start);
+    for span in spans.iter() {
+        text::append(out, item(span));
+        out.push(b',');
+    }
+    out.pop();
+}
+
+/// Gathers `Display` output, which for a date or an address fits without allocating.
+struct Displayed(Buffer);
+
+impl fmt::Write for Displayed {
+    fn write_str(&mut self, part: &str) -> fmt::Result {
+        text::append(&mut self.0, part.as_bytes());
+        Ok(())
+    }
+}
+
+macro_rules! integers {
+    ($($method:ident: $int:ty),*) => {$(
+        #[inline]
+        fn $method(self, value: $int) -> Written {
+            self.raw(itoa::Buffer::new().format(value))
+        }
+    )*};
+}
+
+impl<'a> Serializer for Segment<'a> {
+    type Ok = ();
+    type Error = KeyError;
+    type SerializeSeq = List<'a>;
+    type SerializeTuple = List<'a>;
+    type SerializeTupleStruct = List<'a>;
+    type SerializeTupleVariant = List<'a>;
+    type SerializeMap = List<'a>;
+    type SerializeStruct = List<'a>;
+    type SerializeStructVariant = List<'a>;
+
+    integers!(serialize_i8: i8, serialize_i16: i16, serialize_i32: i32, serialize_i64: i64);
+    integers!(serialize_u8: u8, serialize_u16: u16, serialize_u32: u32, serialize_u64: u64);
+    integers!(serialize_i128: i128, serialize_u128: u128);
+
+    #[inline]
+    fn serialize_bool(self, value: bool) -> Written {
+        self.raw(if value { "true" } else { "false" })
+    }
+
+    fn serialize_f32(self, value: f32) -> Written {
+        self.serialize_f64(value.into())
+    }
+
+    fn serialize_f64(self, value: f64) -> Written {
+        if value.is_nan() {
+            return self.raw("!nan");
+        }
+        let mark = if value.is_infinite() { "!" } else { "" };
+        let point = if value.fract() == 0.0 { ".0" } else { "" };
+        write!(self.out, "{mark}{value}{point}").map_err(ser::Error::custom)
+    }
+
+    #[inline]
+    fn serialize_char(self, value: char) -> Written {
+        self.serialize_str(value.encode_utf8(&mut [0; 4]))
+    }
+
+    #[inline]
+    fn serialize_str(self, value: &str) -> Written {
+        text::string(self.out, value);
+        Ok(())
+    }
+
+    fn collect_str<T: Display + ?Sized>(self, value: &T) -> Written {
+        let mut shown = Displayed(Buffer::new());
+        write!(shown, "{value}").map_err(|_| KeyError::Unserializable)?;
+        self.serialize_str(str::from_utf8(&shown.0).map_err(|_| KeyError::Unserializable)?)
+    }
+
+    fn serialize_bytes(self, value: &[u8]) -> Written {
+        text::append(self.out, b"!bytes(");
+        text::base64(self.out, value);
+        self.raw(")")
+    }
+
+    #[inline]
+    fn serialize_none(self) -> Written {
+        self.raw("!none")
+    }
+
+    #[inline]
+    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Written {
+        self.open("!some(")?.only(value)
+    }
+
+    #[inline]
+    fn serialize_unit(self) -> Written {
+        self.raw("!unit")
+    }
+
+    fn serialize_unit_struct(self, name: &str) -> Written {
+        self.named(name).raw("!")
+    }
+
+    fn serialize_unit_variant(self, name: &str, _: u32, variant: &str) -> Written {
+        self.variant(name, variant);
+        Ok(())
+    }
+
+    #[inline]
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &str, value: &T) -> Written {
+        value.serialize(Self {
+            depth: self.inner_depth()?,
+            ..self
+        })
+    }
+
+    fn serialize_newtype_variant<T: Serialize + ?Sized>(
+        self,
+        name: &str,
+        _: u32,
+        variant: &str,
+        value: &T,
+    ) -> Written {
+        self.variant(name, variant).open("(")?.only(value)
+    }
+
+    #[inline]
+    fn serialize_seq(self, _: Option<usize>) -> Result<List<'a>, KeyError> {
+        self.open("(")
+    }
+
+    #[inline]
+    fn serialize_tuple(self, _: usize) -> Result<List<'a>, KeyError> {
+        let opening = if self.spread { "" } else { "(" };
+        self.open(opening)
+    }
+
+    fn serialize_tuple_struct(self, name: &str, _: usize) -> Result<List<'a>, KeyError> {
+        self.named(name).open("(")
+    }
+
+    fn serialize_tuple_variant(
+        self,
+        name: &str,
+        _: u32,
+        variant: &str,
+        _: usize,
+    ) -> Result<List<'a>, KeyError> {
+        self.variant(name, variant).open("(")
+    }
+
+    fn serialize_map(self, _: Option<usize>) -> Result<List<'a>, KeyError> {
+        self.open("!map(")
+    }
+
+    fn serialize_struct(self, name: &str, _: usize) -> Result<List<'a>, KeyError> {
+        self.named(name).open("(")
+    }
+
+    fn serialize_struct_variant(
+        self,
+        name: &str,
+        _: u32,
+        variant: &str,
+        _: usize,
+    ) -> Result<List<'a>, KeyError> {
+        self.variant(name, variant).open("(")
+    }
+
+    fn collect_seq<C: IntoIterator<Item: Serialize>>(self, items: C) -> Written {
+        self.open("(")?
+            .collect(items, |list, item| list.item(&item))
+    }
+
+    fn collect_map<K: Serialize, V: Serialize, C: IntoIterator<Item = (K, V)>>(
+        self,
+        entries: C,
+    ) -> Written {
+        self.open("!map(")?
+            .collect(entries, |list, (key, value)| list.entry(&key, &value))
+    }
+}
+
+macro_rules! lists {
+    ($($kind:ident { $($method:ident($($name:ident)?) => $write:ident),* })*) => {$(
+        impl ser::$kind for List<'_> {
+            type Ok = ();
+            type Error = KeyError;
+
+            $(
+                #[inline]
+                fn $method<T: Serialize + ?Sized>(&mut self, $($name: &str,)? value: &T) -> Written {
+                    self.$write($($name,)? value)
+                }
+            )*
+
+            #[inline]
+            fn end(self) -> Written {
+                self.close()
+            }
+        }
+    )*};
+}
+
+lists! {
+    SerializeSeq { serialize_element() => item }
+    SerializeTuple { serialize_element() => item }
+    SerializeTupleStruct { serialize_field() => item }
+    SerializeTupleVariant { serialize_field() => item }
+    SerializeMap { serialize_key() => item, serialize_value() => assign }
+    SerializeStruct { serialize_field(name) => entry }
+    SerializeStructVariant { serialize_field(name) => entry }
+}

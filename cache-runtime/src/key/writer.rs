@@ -1,0 +1,114 @@
+//! Builds one key, a segment at a time.
+
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use serde::Serialize;
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::KeyError;
+use super::segment::Segment;
+use super::text::{self, Buffer};
+use super::unordered::referent;
+
+/// A value that can be part of a cache key: anything that implements [`Serialize`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be part of a cache key",
+    label = "this does not implement `Serialize`",
+    note = "if the result depends on it, add `#[derive(serde::Serialize)]` to its type",
+    note = "if it does not, as with a pool or a client, leave it out with `skip(..)` in `#[cached]`"
+)]
+pub trait KeyPart: Serialize {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Serialize + ?Sized> KeyPart for T {}
+
+/// A key under construction. After a part fails, the key as a whole fails.
+pub struct KeyWriter {
+    text: Buffer,
+    stem_end: usize,
+    error: Option<KeyError>,
+}
+
+impl KeyWriter {
+    /// Starts at `<prefix>:<stem>`. Both are already escaped.
+    #[inline]
+    pub(crate) fn new(prefix: &str, stem: &str) -> Self {
+        let stem_end = prefix.len() + 1 + stem.len();
+        let mut key = Self {
+            text: Buffer::new(),
+            stem_end,
+            error: None,
+        };
+        text::append(&mut key.text, prefix.as_bytes());
+        key.text.push(b':');
+        text::append(&mut key.text, stem.as_bytes());
+        key
+    }
+
+    /// Adds a scope: no segment for `()`, one for each element of a tuple, else one.
+    #[inline]
+    pub fn scope<T: Serialize + ?Sized>(&mut self, scope: &T) {
+        // By name, because serde also calls an array a tuple, and a `[u8; 16]` is one id.
+        let name = referent::<T>();
+        if name != "()" {
+            self.push(scope, name.starts_with('('));
+        }
+    }
+
+    /// Adds an argument as exactly one segment.
+    #[inline]
+    pub fn arg<T: KeyPart + ?Sized>(&mut self, arg: &T) {
+        self.push(arg, false);
+    }
+
+    /// Adds one segment that is a digest of the argument.
+    pub fn secret<T: KeyPart + ?Sized>(&mut self, arg: &T) {
+        let start = self.text.len() + 1;
+        self.push(arg, false);
+        text::conceal(&mut self.text, start);
+    }
+
+    /// The finished key. A long one keeps its stem and a readable head, and ends in a digest.
+    #[inline]
+    pub(crate) fn finish(&mut self) -> Result<&[u8], KeyError> {
+        if let Some(error) = self.error {
+            return Err(error);
+        }
+        text::shorten(&mut self.text, self.stem_end);
+        Ok(&self.text)
+    }
+
+    #[inline]
+    fn push<T: Serialize + ?Sized>(&mut self, value: &T, spread: bool) {
+        self.text.push(b':');
+        if let Err(error) = write(&mut self.text, value, spread) {
+            self.error.get_or_insert(error);
+        }
+    }
+}
+
+impl fmt::Debug for KeyWriter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("KeyWriter")
+            .field(&String::from_utf8_lossy(&self.text))
+            .finish()
+    }
+}
+
+/// A hash of the id's segment text, so the same in every build and for every integer width.
+#[inline]
+pub(crate) fn id_hash<T: Serialize + ?Sized>(id: &T) -> Result<u128, KeyError> {
+    let mut text = Buffer::new();
+    write(&mut text, id, false)?;
+    Ok(xxh3_128(&text))
+}
+
+#[inline]
+fn write<T: Serialize + ?Sized>(out: &mut Buffer, value: &T, spread: bool) -> Result<(), KeyError> {
+    // The uncached function never serializes its arguments, so a panic here is the cache's fault.
+    catch_unwind(AssertUnwindSafe(|| {
+        value.serialize(Segment::new(out, spread))
+    }))
+    .unwrap_or(Err(KeyError::Unserializable))
+}
