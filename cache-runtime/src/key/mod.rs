@@ -5,6 +5,7 @@
 
 mod error;
 mod identity;
+mod list;
 mod names;
 mod segment;
 mod text;

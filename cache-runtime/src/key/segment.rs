@@ -16,16 +16,14 @@
 
 use std::fmt::{self, Display, Write as _};
 use std::io::Write as _;
-use std::ops::Range;
 
 use serde::ser::{self, Serialize, Serializer};
-use smallvec::SmallVec;
 
 use super::error::{KeyError, MAX_DEPTH};
+use super::list::List;
 use super::text::{self, Buffer};
-use super::unordered::is_unordered;
 
-type Written = Result<(), KeyError>;
+pub(super) type Written = Result<(), KeyError>;
 
 /// The place in a key where one value goes.
 pub(super) struct Segment<'a> {
@@ -37,12 +35,8 @@ pub(super) struct Segment<'a> {
 
 impl<'a> Segment<'a> {
     #[inline]
-    pub(super) fn new(out: &'a mut Buffer, spread: bool) -> Self {
-        Self {
-            out,
-            depth: 0,
-            spread,
-        }
+    pub(super) fn new(out: &'a mut Buffer, depth: usize, spread: bool) -> Self {
+        Self { out, depth, spread }
     }
 
     #[inline]
@@ -64,12 +58,7 @@ impl<'a> Segment<'a> {
     fn open(self, opening: &str) -> Result<List<'a>, KeyError> {
         let depth = self.inner_depth()?;
         text::append(self.out, opening.as_bytes());
-        Ok(List {
-            out: self.out,
-            depth,
-            spread: self.spread,
-            started: false,
-        })
+        Ok(List::new(self.out, depth, self.spread))
     }
 
     #[inline]
@@ -84,102 +73,6 @@ impl<'a> Segment<'a> {
         self.out.push(b'!');
         self.named(variant)
     }
-}
-
-/// An open pair of parentheses.
-pub(super) struct List<'a> {
-    out: &'a mut Buffer,
-    depth: usize,
-    spread: bool,
-    started: bool,
-}
-
-impl List<'_> {
-    #[inline]
-    fn value<T: Serialize + ?Sized>(&mut self, value: &T) -> Written {
-        value.serialize(Segment {
-            out: self.out,
-            depth: self.depth,
-            spread: false,
-        })
-    }
-
-    #[inline]
-    fn item<T: Serialize + ?Sized>(&mut self, item: &T) -> Written {
-        if std::mem::replace(&mut self.started, true) {
-            self.out.push(if self.spread { b':' } else { b',' });
-        }
-        self.value(item)
-    }
-
-    #[inline]
-    fn assign<T: Serialize + ?Sized>(&mut self, value: &T) -> Written {
-        self.out.push(b'=');
-        self.value(value)
-    }
-
-    #[inline]
-    fn entry<K: Serialize + ?Sized, V: Serialize + ?Sized>(
-        &mut self,
-        key: &K,
-        value: &V,
-    ) -> Written {
-        self.item(key)?;
-        self.assign(value)
-    }
-
-    #[inline]
-    fn close(self) -> Written {
-        if !self.spread {
-            self.out.push(b')');
-        }
-        Ok(())
-    }
-
-    #[inline]
-    fn only<T: Serialize + ?Sized>(mut self, item: &T) -> Written {
-        self.item(item)?;
-        self.close()
-    }
-
-    /// Writes a whole collection, sorted by its items' text if it has no order of its own.
-    #[inline]
-    fn collect<C: IntoIterator>(
-        mut self,
-        items: C,
-        write: impl Fn(&mut Self, C::Item) -> Written,
-    ) -> Written {
-        if is_unordered::<C>() {
-            let mut spans = SmallVec::<[Range<usize>; 8]>::new();
-            for item in items {
-                let start = self.out.len() + usize::from(self.started);
-                write(&mut self, item)?;
-                spans.push(start..self.out.len());
-            }
-            sort(self.out, &mut spans);
-        } else {
-            items
-                .into_iter()
-                .try_for_each(|item| write(&mut self, item))?;
-        }
-        self.close()
-    }
-}
-
-/// Sorts the comma-separated items that end `out`.
-fn sort(out: &mut Buffer, spans: &mut [Range<usize>]) {
-    let [Range { start, .. }, _, ..] = *spans else {
-        return;
-    };
-    let unsorted = Buffer::from_slice(&out[start..]);
-    let item = |span: &Range<usize>| &unsorted[span.start - start..span.end - start];
-    spans.sort_unstable_by_key(item);
-    out.truncate(start);
-    for span in spans.iter() {
-        text::append(out, item(span));
-        out.push(b',');
-    }
-    out.pop();
 }
 
 /// Gathers `Display` output, which for a date or an address fits without allocating.
@@ -354,35 +247,4 @@ impl<'a> Serializer for Segment<'a> {
         self.open("!map(")?
             .collect(entries, |list, (key, value)| list.entry(&key, &value))
     }
-}
-
-macro_rules! lists {
-    ($($kind:ident { $($method:ident($($name:ident)?) => $write:ident),* })*) => {$(
-        impl ser::$kind for List<'_> {
-            type Ok = ();
-            type Error = KeyError;
-
-            $(
-                #[inline]
-                fn $method<T: Serialize + ?Sized>(&mut self, $($name: &str,)? value: &T) -> Written {
-                    self.$write($($name,)? value)
-                }
-            )*
-
-            #[inline]
-            fn end(self) -> Written {
-                self.close()
-            }
-        }
-    )*};
-}
-
-lists! {
-    SerializeSeq { serialize_element() => item }
-    SerializeTuple { serialize_element() => item }
-    SerializeTupleStruct { serialize_field() => item }
-    SerializeTupleVariant { serialize_field() => item }
-    SerializeMap { serialize_key() => item, serialize_value() => assign }
-    SerializeStruct { serialize_field(name) => entry }
-    SerializeStructVariant { serialize_field(name) => entry }
 }

@@ -108,7 +108,7 @@ pub(crate) fn id_hash<T: Serialize + ?Sized>(id: &T) -> Result<u128, KeyError> {
 fn write<T: Serialize + ?Sized>(out: &mut Buffer, value: &T, spread: bool) -> Result<(), KeyError> {
     // The uncached function never serializes its arguments, so a panic here is the cache's fault.
     catch_unwind(AssertUnwindSafe(|| {
-        value.serialize(Segment::new(out, spread))
+        value.serialize(Segment::new(out, 0, spread))
     }))
     .unwrap_or(Err(KeyError::Unserializable))
 }
