@@ -1,0 +1,107 @@
+//! The code that names a call's entry: its key, its type parameters, its tags and its Bloom id.
+
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{ToTokens, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{Error, Result};
+
+use super::options::{Options, items};
+use crate::function::{Function, Parameter};
+use crate::paths::{at, generated};
+use crate::rewrite::mentions;
+use crate::tag;
+
+pub(super) fn is_keyed(name: &Ident, options: &Options) -> bool {
+    match &options.key {
+        Some(key) => {
+            key.value.iter().any(|part| mentions(part, &name.to_string()))
+                || options.secrets().any(|secret| secret == name)
+        }
+        None => options.skipped().all(|skipped| skipped != name),
+    }
+}
+
+/// The expressions that make up the key, after the scope.
+fn parts(options: &Options, function: &Function) -> Vec<TokenStream> {
+    let Some(key) = &options.key else {
+        return function
+            .bindings()
+            .filter(|name| is_keyed(name, options))
+            .map(Ident::to_token_stream)
+            .collect();
+    };
+    let unmentioned = options
+        .secrets()
+        .filter(|secret| !key.value.iter().any(|part| mentions(part, &secret.to_string())));
+    key.value
+        .iter()
+        .map(ToTokens::to_token_stream)
+        .chain(unmentioned.map(Ident::to_token_stream))
+        .collect()
+}
+
+/// Statements that write the key to `key`.
+pub(super) fn write(options: &Options, function: &Function) -> TokenStream {
+    let receiver =
+        function.receiver.as_ref().filter(|_| options.skipped().all(|name| name != "self"));
+    let scope = receiver.map(|(this, _)| {
+        let span = at(this.span());
+        let public = function.runtime.public(span);
+        quote_spanned!(span=> key.scope(&<Self as #public::CacheScope>::scope(&#this));)
+    });
+    let constants = function.item.sig.generics.const_params().map(|constant| &constant.ident);
+    let parts = parts(options, function).into_iter().map(|part| {
+        let span = at(part.span());
+        match options.secrets().any(|secret| mentions(&part, &secret.to_string())) {
+            true => quote_spanned!(span=> key.secret(&(#part));),
+            false => quote_spanned!(span=> key.arg(&(#part));),
+        }
+    });
+    generated!(#scope #(key.arg(&#constants);)* #(#parts)*)
+}
+
+/// The names of the function's own type parameters, except those that only unkeyed arguments use.
+pub(super) fn type_args(options: &Options, function: &Function) -> Vec<TokenStream> {
+    let keyed =
+        |parameter: &&Parameter| parameter.bindings.iter().any(|name| is_keyed(name, options));
+    let named =
+        function.item.sig.generics.type_params().map(|param| &param.ident).filter(|ident| {
+            let name = ident.to_string();
+            let mut users = function
+                .parameters
+                .iter()
+                .filter(|parameter| mentions(&parameter.ty, &name))
+                .peekable();
+            mentions(&function.output, &name)
+                || users.peek().is_none()
+                || users.any(|parameter| keyed(&parameter))
+        });
+    let anonymous = function
+        .parameters
+        .iter()
+        .filter(|parameter| mentions(&parameter.ty, "impl"))
+        .filter(keyed);
+    let anonymous = anonymous.flat_map(|parameter| &parameter.bindings);
+    named
+        .map(|ident| generated!(::core::any::type_name::<#ident>()))
+        .chain(anonymous.map(|name| generated!(::core::any::type_name_of_val(&#name))))
+        .collect()
+}
+
+/// Statements that give `details` the tags and the Bloom id.
+pub(super) fn details(options: &Options, function: &Function) -> Result<TokenStream> {
+    let tags = items(&options.tags).iter().map(tag::display).collect::<Result<Vec<_>>>()?;
+    let id =
+        options.bloom.as_ref().map(|bloom| bloom_id(options, function, bloom.span)).transpose()?;
+    let id = id.map(|id| quote_spanned!(at(id.span())=> details.bloom(&(#id));));
+    Ok(generated!(#(details.tag(#tags);)* #id))
+}
+
+fn bloom_id(options: &Options, function: &Function, span: Span) -> Result<TokenStream> {
+    match (&options.bloom_key, options.batch(), &parts(options, function)[..]) {
+        (Some(id), _, _) => Ok(id.value.to_token_stream()),
+        (None, Some(id), _) if options.key.is_none() => Ok(id.to_token_stream()),
+        (None, _, [id]) => Ok(id.clone()),
+        _ => Err(Error::new(span, "say which id to ask the filter about: add `bloom_key = ..`")),
+    }
+}
