@@ -39,11 +39,7 @@ pub(crate) fn encode<T: Serialize + DeserializeOwned>(
     let compressed = packed.is_some();
     // Boxing drops the spare capacity, which a store's memory budget would not see.
     let bytes = Bytes::from(packed.unwrap_or(plain).into_boxed_slice());
-    Ok(Body {
-        bytes,
-        compressed,
-        outline,
-    })
+    Ok(Body { bytes, compressed, outline })
 }
 
 /// The value in `body`, or `None` unless it is a whole `T` with the structure that was stored.
@@ -68,15 +64,9 @@ fn contained<R>(work: impl FnOnce() -> R) -> Option<R> {
 }
 
 fn write<T: Serialize>(value: &T, max_bytes: usize) -> Result<Vec<u8>, Unstorable> {
-    let mut out = Bounded {
-        bytes: Vec::with_capacity(128),
-        max_bytes,
-        overflowed: false,
-    };
+    let mut out = Bounded { bytes: Vec::with_capacity(128), max_bytes, overflowed: false };
     let written = value.serialize(
-        &mut rmp_serde::Serializer::new(&mut out)
-            .with_struct_map()
-            .with_human_readable(),
+        &mut rmp_serde::Serializer::new(&mut out).with_struct_map().with_human_readable(),
     );
     match written {
         _ if out.overflowed => Err(Unstorable::TooLarge),

@@ -43,11 +43,7 @@ fn header(bytes: &mut &[u8]) -> Option<(usize, usize)> {
     let marker = Marker::from_u8(*bytes.split_off_first()?);
     let mut length = |width: usize| {
         let digits = bytes.split_off(..width)?;
-        Some(
-            digits
-                .iter()
-                .fold(0, |sum, &digit| sum << 8 | usize::from(digit)),
-        )
+        Some(digits.iter().fold(0, |sum, &digit| sum << 8 | usize::from(digit)))
     };
     Some(match marker {
         Marker::FixPos(_) | Marker::FixNeg(_) | Marker::Null | Marker::True | Marker::False => {

@@ -10,10 +10,7 @@ use serde_json::{Value, json};
 
 use super::{Body, Limits, Unstorable, decode, encode, heap_size};
 
-const LIMITS: Limits = Limits {
-    max_bytes: 8 << 20,
-    max_depth: 64,
-};
+const LIMITS: Limits = Limits { max_bytes: 8 << 20, max_depth: 64 };
 
 /// Declares types with the derives that a cached value has.
 macro_rules! values {
@@ -34,10 +31,7 @@ values! {
 }
 
 fn alice() -> User {
-    User {
-        id: 7,
-        name: "alice".into(),
-    }
+    User { id: 7, name: "alice".into() }
 }
 
 fn store<T: Serialize + DeserializeOwned>(value: &T) -> Result<Body, Unstorable> {
@@ -66,23 +60,12 @@ fn ordinary_values_come_back() {
         #[serde(untagged)] enum Address { Ip(IpAddr), Port(u16) }
     }
     round_trip(());
-    round_trip((
-        String::new(),
-        Vec::<u8>::new(),
-        None::<u8>,
-        u128::MAX,
-        'é',
-        Err::<u8, u8>(1),
-    ));
+    round_trip((String::new(), Vec::<u8>::new(), None::<u8>, u128::MAX, 'é', Err::<u8, u8>(1)));
     round_trip(
-        (0..99)
-            .map(|n| (n, HashSet::from_iter(0..n)))
-            .collect::<HashMap<u8, HashSet<u8>>>(),
+        (0..99).map(|n| (n, HashSet::from_iter(0..n))).collect::<HashMap<u8, HashSet<u8>>>(),
     );
     round_trip(Flat {
-        host: Host {
-            address: Address::Ip([10, 0, 0, 1].into()),
-        },
+        host: Host { address: Address::Ip([10, 0, 0, 1].into()) },
         rest: HashMap::from([("a".into(), 1), ("b".into(), 2)]),
     });
     assert!(encode(&f64::NAN, Some(f64::eq), LIMITS).is_ok());
@@ -90,10 +73,7 @@ fn ordinary_values_come_back() {
 
 #[test]
 fn another_build_reads_the_value_or_nothing() {
-    build!(Reordered {
-        name: String,
-        id: i64
-    });
+    build!(Reordered { name: String, id: i64 });
     build!(Added { id: u32, name: String, email: Option<String> });
     build!(Hidden { id: u32, name: String, #[serde(skip_serializing_if = "Option::is_none")] age: Option<u8> });
     build!(Removed { id: u32 });
@@ -103,13 +83,7 @@ fn another_build_reads_the_value_or_nothing() {
         title: String
     });
     let body = round_trip(alice());
-    assert_eq!(
-        decode(&body, LIMITS),
-        Some(Reordered {
-            name: "alice".into(),
-            id: 7
-        })
-    );
+    assert_eq!(decode(&body, LIMITS), Some(Reordered { name: "alice".into(), id: 7 }));
     assert_eq!(decode::<Added>(&body, LIMITS), None);
     assert_eq!(decode::<Hidden>(&body, LIMITS), None);
     assert_eq!(decode::<Removed>(&body, LIMITS), None);
@@ -117,10 +91,7 @@ fn another_build_reads_the_value_or_nothing() {
     assert_eq!(decode::<u128>(&round_trip(-1), LIMITS), None);
 
     values! { struct Flat<T> { #[serde(flatten)] inner: T } }
-    assert_eq!(
-        decode::<Flat<Renamed>>(&round_trip(Flat { inner: alice() }), LIMITS),
-        None
-    );
+    assert_eq!(decode::<Flat<Renamed>>(&round_trip(Flat { inner: alice() }), LIMITS), None);
 }
 
 #[test]
@@ -145,10 +116,7 @@ fn what_would_read_back_differently_is_refused() {
 fn errors_and_absence_are_not_values() {
     assert_eq!(store(&Err::<u8, u8>(1)).err(), Some(Unstorable::Error));
     assert_eq!(store(&None::<u8>).err(), Some(Unstorable::Absent));
-    assert_eq!(
-        store(&Ok::<Option<u8>, u8>(None)).err(),
-        Some(Unstorable::Absent)
-    );
+    assert_eq!(store(&Ok::<Option<u8>, u8>(None)).err(), Some(Unstorable::Absent));
     round_trip(Ok::<_, u8>(Some(1)));
 }
 
@@ -157,11 +125,7 @@ fn a_panic_in_a_serde_impl_is_contained() {
     struct Panics<const ON_WRITE: bool>;
     impl<const ON_WRITE: bool> Serialize for Panics<ON_WRITE> {
         fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-            if ON_WRITE {
-                panic!("on write")
-            } else {
-                serializer.serialize_unit()
-            }
+            if ON_WRITE { panic!("on write") } else { serializer.serialize_unit() }
         }
     }
     impl<'de, const ON_WRITE: bool> Deserialize<'de> for Panics<ON_WRITE> {
@@ -169,10 +133,7 @@ fn a_panic_in_a_serde_impl_is_contained() {
             panic!("on read")
         }
     }
-    assert_eq!(
-        store(&Panics::<true>).err(),
-        Some(Unstorable::Unserializable)
-    );
+    assert_eq!(store(&Panics::<true>).err(), Some(Unstorable::Unserializable));
     assert_eq!(store(&Panics::<false>).err(), Some(Unstorable::Unfaithful));
     assert!(decode::<Panics<false>>(&round_trip(()), LIMITS).is_none());
     assert_eq!(heap_size(&Panics::<true>), 0);
@@ -181,16 +142,8 @@ fn a_panic_in_a_serde_impl_is_contained() {
 #[test]
 fn the_size_limit_is_exact_and_counts_plain_bytes() {
     let text = "a".repeat(9997);
-    let (fits, short) = (
-        Limits {
-            max_bytes: 10_000,
-            ..LIMITS
-        },
-        Limits {
-            max_bytes: 9999,
-            ..LIMITS
-        },
-    );
+    let (fits, short) =
+        (Limits { max_bytes: 10_000, ..LIMITS }, Limits { max_bytes: 9999, ..LIMITS });
     let body = encode(&text, None, fits).unwrap();
     assert!(body.compressed && body.bytes.len() < 100);
     assert_eq!(encode(&text, None, short).err(), Some(Unstorable::TooLarge));
@@ -210,14 +163,8 @@ fn an_endless_value_is_too_large() {
             serializer.collect_seq(std::iter::repeat(0))
         }
     }
-    let limits = Limits {
-        max_bytes: 999,
-        ..LIMITS
-    };
-    assert_eq!(
-        encode(&Endless, None, limits).err(),
-        Some(Unstorable::TooLarge)
-    );
+    let limits = Limits { max_bytes: 999, ..LIMITS };
+    assert_eq!(encode(&Endless, None, limits).err(), Some(Unstorable::TooLarge));
 }
 
 #[test]
@@ -235,20 +182,10 @@ fn the_depth_limit_is_the_same_both_ways() {
 
 #[test]
 fn hostile_bytes_are_a_miss() {
-    let body = |bytes: Vec<u8>, compressed| Body {
-        bytes: bytes.into(),
-        compressed,
-        outline: 0,
-    };
+    let body = |bytes: Vec<u8>, compressed| Body { bytes: bytes.into(), compressed, outline: 0 };
     for levels in [128, 500_000] {
-        assert_eq!(
-            decode::<Tree>(&body(b"\x81\x01".repeat(levels), false), LIMITS),
-            None
-        );
-        assert_eq!(
-            decode::<Value>(&body(vec![0x91; levels], false), LIMITS),
-            None
-        );
+        assert_eq!(decode::<Tree>(&body(b"\x81\x01".repeat(levels), false), LIMITS), None);
+        assert_eq!(decode::<Value>(&body(vec![0x91; levels], false), LIMITS), None);
     }
     assert_eq!(decode::<Value>(&body(vec![0xff; 9], true), LIMITS), None);
 
@@ -265,10 +202,7 @@ fn heap_size_is_within_a_factor_of_two() {
     #[track_caller]
     fn near<T: Serialize>(value: T, actual: usize) {
         let estimate = heap_size(&value);
-        assert!(
-            (actual / 2..=actual * 2).contains(&estimate),
-            "{estimate} for {actual}"
-        );
+        assert!((actual / 2..=actual * 2).contains(&estimate), "{estimate} for {actual}");
     }
     near((7, IpAddr::from([10, 0, 0, 1])), 0);
     near("a".repeat(1000), 1008);
@@ -277,14 +211,8 @@ fn heap_size_is_within_a_factor_of_two() {
     near(vec![IpAddr::from([10, 0, 0, 1]); 1000], 17_000);
     near(Box::new([0u64; 32]), 272);
     near((0..1000).map(|_| alice()).collect::<Vec<_>>(), 64_000);
-    near(
-        (0..1000u64).map(|n| (n, n)).collect::<HashMap<_, _>>(),
-        2048 * 17,
-    );
-    near(
-        (0..1000u64).map(|n| (n, n)).collect::<BTreeMap<_, _>>(),
-        20_000,
-    );
+    near((0..1000u64).map(|n| (n, n)).collect::<HashMap<_, _>>(), 2048 * 17);
+    near((0..1000u64).map(|n| (n, n)).collect::<BTreeMap<_, _>>(), 20_000);
     near(json!(vec![1; 1000]), 32_000);
     near(json!({ "a": 1 }), 672);
 }

@@ -27,11 +27,7 @@ pub(crate) fn identity(
     closure_path: &str,
     type_args: &[&str],
 ) -> Identity {
-    let mut written = function_path(
-        item_path
-            .strip_suffix("::__cached_here")
-            .unwrap_or(item_path),
-    );
+    let mut written = function_path(item_path.strip_suffix("::__cached_here").unwrap_or(item_path));
     let mut actual = function_path(closure_path);
     actual.pop_if(|node| matches!(node, Node::Group(Bracket::Arguments, _)));
 
@@ -100,11 +96,7 @@ fn compare<'a>(written: &mut [Node<'a>], mut actual: &[Node<'a>], found: &mut Ve
                 if alone {
                     *node = HOLE;
                 }
-                found.push(if actual.is_empty() {
-                    "_".to_owned()
-                } else {
-                    parameter(actual)
-                });
+                found.push(if actual.is_empty() { "_".to_owned() } else { parameter(actual) });
                 return;
             }
         }

@@ -21,12 +21,7 @@ pub(super) struct List<'a> {
 impl<'a> List<'a> {
     #[inline]
     pub(super) fn new(out: &'a mut Buffer, depth: usize, spread: bool) -> Self {
-        Self {
-            out,
-            depth,
-            spread,
-            started: false,
-        }
+        Self { out, depth, spread, started: false }
     }
 
     #[inline]
@@ -88,9 +83,7 @@ impl<'a> List<'a> {
             }
             sort(self.out, &mut spans);
         } else {
-            items
-                .into_iter()
-                .try_for_each(|item| write(&mut self, item))?;
+            items.into_iter().try_for_each(|item| write(&mut self, item))?;
         }
         self.close()
     }

@@ -47,11 +47,7 @@ impl<'a> Segment<'a> {
 
     #[inline]
     fn inner_depth(&self) -> Result<usize, KeyError> {
-        if self.depth < MAX_DEPTH {
-            Ok(self.depth + 1)
-        } else {
-            Err(KeyError::TooDeep)
-        }
+        if self.depth < MAX_DEPTH { Ok(self.depth + 1) } else { Err(KeyError::TooDeep) }
     }
 
     #[inline]
@@ -176,10 +172,7 @@ impl<'a> Serializer for Segment<'a> {
 
     #[inline]
     fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &str, value: &T) -> Written {
-        value.serialize(Self {
-            depth: self.inner_depth()?,
-            ..self
-        })
+        value.serialize(Self { depth: self.inner_depth()?, ..self })
     }
 
     fn serialize_newtype_variant<T: Serialize + ?Sized>(
@@ -236,15 +229,13 @@ impl<'a> Serializer for Segment<'a> {
     }
 
     fn collect_seq<C: IntoIterator<Item: Serialize>>(self, items: C) -> Written {
-        self.open("(")?
-            .collect(items, |list, item| list.item(&item))
+        self.open("(")?.collect(items, |list, item| list.item(&item))
     }
 
     fn collect_map<K: Serialize, V: Serialize, C: IntoIterator<Item = (K, V)>>(
         self,
         entries: C,
     ) -> Written {
-        self.open("!map(")?
-            .collect(entries, |list, (key, value)| list.entry(&key, &value))
+        self.open("!map(")?.collect(entries, |list, (key, value)| list.entry(&key, &value))
     }
 }

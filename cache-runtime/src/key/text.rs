@@ -69,10 +69,7 @@ pub(super) fn string(out: &mut Buffer, text: &str) {
 #[inline]
 fn is_number(text: &[u8]) -> bool {
     let unsigned = text.strip_prefix(b"-").unwrap_or(text);
-    let digits = unsigned
-        .iter()
-        .take_while(|byte| byte.is_ascii_digit())
-        .count();
+    let digits = unsigned.iter().take_while(|byte| byte.is_ascii_digit()).count();
     match &unsigned[digits..] {
         [] => digits > 0,
         [b'.', fraction @ ..] => digits > 0 && fraction.iter().all(u8::is_ascii_digit),

@@ -91,11 +91,7 @@ fn parts<'a>(text: &mut &'a str, nesting: usize) -> Vec<Vec<Node<'a>>> {
 
 fn token<'a>(text: &mut &'a str) -> Option<&'a str> {
     let rest = text.trim_start();
-    let word = |from: usize| {
-        rest[from..]
-            .find(|c| !is_word(c))
-            .map_or(rest.len(), |n| from + n)
-    };
+    let word = |from: usize| rest[from..].find(|c| !is_word(c)).map_or(rest.len(), |n| from + n);
     let mut chars = rest.chars();
     let length = match (chars.next()?, chars.next(), chars.next()) {
         (':', Some(':'), _) | ('-', Some('>'), _) => 2,

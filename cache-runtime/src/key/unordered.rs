@@ -34,8 +34,5 @@ fn names_unordered(name: &str) -> bool {
     // The modules cover their iterators too. Whole names leave out `LinkedHashMap`.
     path.starts_with("std::collections::hash")
         || path.starts_with("hashbrown::")
-        || matches!(
-            last,
-            "HashMap" | "HashSet" | "AHashMap" | "AHashSet" | "BinaryHeap"
-        )
+        || matches!(last, "HashMap" | "HashSet" | "AHashMap" | "AHashSet" | "BinaryHeap")
 }

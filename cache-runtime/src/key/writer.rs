@@ -35,11 +35,7 @@ impl KeyWriter {
     #[inline]
     pub(crate) fn new(prefix: &str, stem: &str) -> Self {
         let stem_end = prefix.len() + 1 + stem.len();
-        let mut key = Self {
-            text: Buffer::new(),
-            stem_end,
-            error: None,
-        };
+        let mut key = Self { text: Buffer::new(), stem_end, error: None };
         text::append(&mut key.text, prefix.as_bytes());
         key.text.push(b':');
         text::append(&mut key.text, stem.as_bytes());
@@ -90,9 +86,7 @@ impl KeyWriter {
 
 impl fmt::Debug for KeyWriter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("KeyWriter")
-            .field(&String::from_utf8_lossy(&self.text))
-            .finish()
+        f.debug_tuple("KeyWriter").field(&String::from_utf8_lossy(&self.text)).finish()
     }
 }
 
@@ -107,8 +101,6 @@ pub(crate) fn id_hash<T: Serialize + ?Sized>(id: &T) -> Result<u128, KeyError> {
 #[inline]
 fn write<T: Serialize + ?Sized>(out: &mut Buffer, value: &T, spread: bool) -> Result<(), KeyError> {
     // The uncached function never serializes its arguments, so a panic here is the cache's fault.
-    catch_unwind(AssertUnwindSafe(|| {
-        value.serialize(Segment::new(out, 0, spread))
-    }))
-    .unwrap_or(Err(KeyError::Unserializable))
+    catch_unwind(AssertUnwindSafe(|| value.serialize(Segment::new(out, 0, spread))))
+        .unwrap_or(Err(KeyError::Unserializable))
 }

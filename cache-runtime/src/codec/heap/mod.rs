@@ -43,9 +43,7 @@ impl Meter {
     #[inline]
     fn allocate(&mut self, bytes: usize) {
         if bytes > 0 {
-            self.heap = self
-                .heap
-                .saturating_add(((bytes + WORD + 15) & !15).max(4 * WORD));
+            self.heap = self.heap.saturating_add(((bytes + WORD + 15) & !15).max(4 * WORD));
         }
     }
 
@@ -74,11 +72,7 @@ impl Meter {
     #[inline]
     fn item<T: Serialize + ?Sized>(&mut self, value: &T) -> Inline {
         // A JSON value serializes as its bare content, which hides the enum around it.
-        let least = if type_name::<T>().ends_with("::Value") {
-            HANDLE + WORD
-        } else {
-            0
-        };
+        let least = if type_name::<T>().ends_with("::Value") { HANDLE + WORD } else { 0 };
         Ok(self.visit(value)?.max(least))
     }
 
@@ -95,14 +89,7 @@ impl Meter {
 
     #[inline]
     fn open(&mut self, layout: Layout, tag: usize) -> Result<Parts<'_>, Unstorable> {
-        Ok(Parts {
-            meter: self,
-            layout,
-            total: tag,
-            count: 0,
-            widest: 0,
-            key: 0,
-        })
+        Ok(Parts { meter: self, layout, total: tag, count: 0, widest: 0, key: 0 })
     }
 }
 

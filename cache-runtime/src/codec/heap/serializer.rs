@@ -53,11 +53,7 @@ impl<'a> Serializer for &'a mut Meter {
 
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Inline {
         // A type that owns something has a pointer, whose null stands for `None`.
-        let tag = if std::mem::needs_drop::<T>() {
-            0
-        } else {
-            align_of_val(value).min(WORD)
-        };
+        let tag = if std::mem::needs_drop::<T>() { 0 } else { align_of_val(value).min(WORD) };
         Ok(self.field(value)? + tag)
     }
 
@@ -111,14 +107,7 @@ impl<'a> Serializer for &'a mut Meter {
 
     /// Without a length this is a flattened struct. With one it is most often a JSON object.
     fn serialize_map(self, length: Option<usize>) -> Result<Parts<'a>, Unstorable> {
-        self.open(
-            if length.is_some() {
-                Layout::Tree
-            } else {
-                Layout::Fields
-            },
-            0,
-        )
+        self.open(if length.is_some() { Layout::Tree } else { Layout::Fields }, 0)
     }
 
     fn serialize_struct(self, _: &str, _: usize) -> Result<Parts<'a>, Unstorable> {

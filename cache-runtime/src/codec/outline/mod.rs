@@ -92,10 +92,7 @@ struct Walk<'a> {
 impl<'a> Walk<'a> {
     #[inline]
     fn spend(&mut self, bytes: usize) -> Result<(), Unstorable> {
-        *self.bytes_left = self
-            .bytes_left
-            .checked_sub(bytes)
-            .ok_or(Unstorable::TooLarge)?;
+        *self.bytes_left = self.bytes_left.checked_sub(bytes).ok_or(Unstorable::TooLarge)?;
         Ok(())
     }
 
@@ -106,34 +103,16 @@ impl<'a> Walk<'a> {
 
     #[inline]
     fn wrap<T: Serialize + ?Sized>(self, wrapper: u64, value: &T) -> Digest {
-        let wrappers_left = self
-            .wrappers_left
-            .checked_sub(1)
-            .ok_or(Unstorable::TooDeep)?;
-        Ok(mix(
-            wrapper,
-            value.serialize(Self {
-                wrappers_left,
-                place: Place::Inside,
-                ..self
-            })?,
-        ))
+        let wrappers_left = self.wrappers_left.checked_sub(1).ok_or(Unstorable::TooDeep)?;
+        Ok(mix(wrapper, value.serialize(Self { wrappers_left, place: Place::Inside, ..self })?))
     }
 
     #[inline]
     fn open(mut self, label: u64, levels: usize) -> Result<Items<'a>, Unstorable> {
         self.spend(1)?;
-        self.levels_left = self
-            .levels_left
-            .checked_sub(levels)
-            .ok_or(Unstorable::TooDeep)?;
+        self.levels_left = self.levels_left.checked_sub(levels).ok_or(Unstorable::TooDeep)?;
         self.place = Place::Inside;
-        Ok(Items {
-            walk: self,
-            label,
-            sum: 0,
-            key: 0,
-        })
+        Ok(Items { walk: self, label, sum: 0, key: 0 })
     }
 }
 
@@ -150,11 +129,7 @@ struct Items<'a> {
 impl Items<'_> {
     #[inline]
     fn visit<T: Serialize + ?Sized>(&mut self, value: &T, place: Place) -> Digest {
-        value.serialize(Walk {
-            bytes_left: self.walk.bytes_left,
-            place,
-            ..self.walk
-        })
+        value.serialize(Walk { bytes_left: self.walk.bytes_left, place, ..self.walk })
     }
 
     #[inline]

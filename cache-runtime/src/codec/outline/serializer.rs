@@ -19,11 +19,7 @@ macro_rules! scalars {
 /// The sign counts because the decoder casts a negative number into a `u128` without complaint.
 #[inline]
 fn signed(negative: bool) -> Kind {
-    if negative {
-        Kind::Negative
-    } else {
-        Kind::Integer
-    }
+    if negative { Kind::Negative } else { Kind::Integer }
 }
 
 impl<'a> Serializer for Walk<'a> {
@@ -56,11 +52,7 @@ impl<'a> Serializer for Walk<'a> {
 
     #[inline]
     fn serialize_str(self, value: &str) -> Digest {
-        let digest = if self.place == Place::FieldName {
-            label(value)
-        } else {
-            Kind::Text as u64
-        };
+        let digest = if self.place == Place::FieldName { label(value) } else { Kind::Text as u64 };
         self.leaf(digest, value.len())
     }
 

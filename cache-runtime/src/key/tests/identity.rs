@@ -98,10 +98,7 @@ fn check((item, closure): Paths, name: &str, parameters: &str) {
     assert_eq!(escape_name(&derived.name), derived.name);
     assert_eq!(short(derived.name), name);
     assert_eq!(short(derived.stem), format!("{name}{parameters}"));
-    assert_eq!(
-        short(identity(Some("a:b"), item, closure, &[]).stem),
-        format!("a%3Ab{parameters}")
-    );
+    assert_eq!(short(identity(Some("a:b"), item, closure, &[]).stem), format!("a%3Ab{parameters}"));
 }
 
 #[test]
@@ -117,16 +114,8 @@ fn functions_and_inherent_impls() {
 #[test]
 fn trait_impls() {
     check(User::find(), "Find.find", "<User,u8>");
-    check(
-        <Repo<User> as Find<i8>>::find(),
-        "(Repo@Find).find",
-        "<User,i8>",
-    );
-    check(
-        <Option<User> as Find<i8>>::find(),
-        "elsewhere.(Option@Find).find",
-        "<User,i8>",
-    );
+    check(<Repo<User> as Find<i8>>::find(), "(Repo@Find).find", "<User,i8>");
+    check(<Option<User> as Find<i8>>::find(), "elsewhere.(Option@Find).find", "<User,i8>");
     check(<&User>::find(), "(&User@Find(String)).find", "");
     check(<[u8; 2]>::find(), "(!array(_,2)@Find(())).find", "<u8>");
     check(
@@ -144,10 +133,7 @@ fn type_arguments_follow_those_of_the_impl() {
         "app::Repo<a::Id>::get<'_, sqlx::Pool, b::Id>::{{closure}}::{{closure}}::{{closure}}",
         &["b::Id", "&'_ alloc::string::String"],
     );
-    assert_eq!(
-        (&*found.name, &*found.stem),
-        ("app.Repo.get", "app.Repo.get<a.Id,b.Id,str>")
-    );
+    assert_eq!((&*found.name, &*found.stem), ("app.Repo.get", "app.Repo.get<a.Id,b.Id,str>"));
 }
 
 #[test]

@@ -12,16 +12,11 @@ use crate::key::{KeyError, KeyWriter, escape_name, id_hash, name_end, tag_key};
 fn key(write: impl FnOnce(&mut KeyWriter)) -> Result<String, KeyError> {
     let mut key = KeyWriter::new("cache", "user");
     write(&mut key);
-    key.finish()
-        .map(|text| String::from_utf8(text.to_vec()).unwrap())
+    key.finish().map(|text| String::from_utf8(text.to_vec()).unwrap())
 }
 
 fn segment<T: Serialize + ?Sized>(value: &T) -> String {
-    key(|key| key.arg(value))
-        .unwrap()
-        .strip_prefix("cache:user:")
-        .unwrap()
-        .to_owned()
+    key(|key| key.arg(value)).unwrap().strip_prefix("cache:user:").unwrap().to_owned()
 }
 
 #[derive(Serialize)]
@@ -52,14 +47,8 @@ fn scalars_keep_their_text() {
         segment(&(1.0, 0.5f32, -0.0, f64::NAN, f64::NEG_INFINITY)),
         "(1.0,0.5,-0.0,!nan,!-inf)"
     );
-    assert_eq!(
-        segment(&("alice", 'a', "a:b %", "東")),
-        "(alice,a,a%3Ab%20%25,%E6%9D%B1)"
-    );
-    assert_eq!(
-        segment(&("", "42", "-1.5", "true", true, "~")),
-        "(~,~42,~-1.5,~true,true,%7E)"
-    );
+    assert_eq!(segment(&("alice", 'a', "a:b %", "東")), "(alice,a,a%3Ab%20%25,%E6%9D%B1)");
+    assert_eq!(segment(&("", "42", "-1.5", "true", true, "~")), "(~,~42,~-1.5,~true,true,%7E)");
     assert_eq!(
         segment(&("2024-01-31", "10.0.0.1", Ipv6Addr::LOCALHOST)),
         "(2024-01-31,10.0.0.1,%3A%3A1)"
@@ -74,28 +63,11 @@ fn compounds_keep_their_text() {
         segment(&[None, Some(None), Some(Some(""))]),
         "(!none,!some(!none),!some(!some(~)))"
     );
+    assert_eq!(segment(&((), [0; 0], vec![""], Global)), "(!unit,(),(~),Global!)");
+    assert_eq!(segment(&BTreeMap::from([("a", 1), ("b", 2)])), "!map(a=1,b=2)");
+    assert_eq!(segment(&Page { after: None, size: 9 }), "Page(size=9)");
     assert_eq!(
-        segment(&((), [0; 0], vec![""], Global)),
-        "(!unit,(),(~),Global!)"
-    );
-    assert_eq!(
-        segment(&BTreeMap::from([("a", 1), ("b", 2)])),
-        "!map(a=1,b=2)"
-    );
-    assert_eq!(
-        segment(&Page {
-            after: None,
-            size: 9
-        }),
-        "Page(size=9)"
-    );
-    assert_eq!(
-        segment(&[
-            Sort::Newest,
-            Sort::By("age"),
-            Sort::Between(1, 2),
-            Sort::Near { x: 1 }
-        ]),
+        segment(&[Sort::Newest, Sort::By("age"), Sort::Between(1, 2), Sort::Near { x: 1 }]),
         "(Sort!Newest,Sort!By(age),Sort!Between(1,2),Sort!Near(x=1))"
     );
 }
@@ -103,14 +75,8 @@ fn compounds_keep_their_text() {
 #[test]
 fn only_unordered_collections_are_sorted() {
     let set = || HashSet::from([3, 1, 2]);
-    assert_eq!(
-        segment(&HashMap::from([("b", set()), ("a", set())])),
-        "!map(a=(1,2,3),b=(1,2,3))"
-    );
-    assert_eq!(
-        segment(&VecDeque::from([set(), HashSet::new()])),
-        "((1,2,3),())"
-    );
+    assert_eq!(segment(&HashMap::from([("b", set()), ("a", set())])), "!map(a=(1,2,3),b=(1,2,3))");
+    assert_eq!(segment(&VecDeque::from([set(), HashSet::new()])), "((1,2,3),())");
 
     struct LinkedHashSet;
     impl IntoIterator for &LinkedHashSet {
@@ -132,16 +98,10 @@ fn only_unordered_collections_are_sorted() {
 fn a_scope_spreads_only_a_tuple() {
     assert_eq!(key(|key| key.scope(&())).unwrap(), "cache:user");
     assert_eq!(key(|key| key.scope(&(7,))).unwrap(), "cache:user:7");
-    assert_eq!(
-        key(|key| key.scope(&&("a", (1, 2), ()))).unwrap(),
-        "cache:user:a:(1,2):!unit"
-    );
+    assert_eq!(key(|key| key.scope(&&("a", (1, 2), ()))).unwrap(), "cache:user:a:(1,2):!unit");
     assert_eq!(key(|key| key.scope(&[1, 2])).unwrap(), "cache:user:(1,2)");
     assert_eq!(key(|key| key.scope(&Global)).unwrap(), "cache:user:Global!");
-    assert_eq!(
-        key(|key| key.scope(&None::<u8>)).unwrap(),
-        "cache:user:!none"
-    );
+    assert_eq!(key(|key| key.scope(&None::<u8>)).unwrap(), "cache:user:!none");
 }
 
 #[test]
@@ -197,13 +157,9 @@ fn names_and_tags() {
     assert_eq!(escape_name("#user:a<[*]"), "%23user%3Aa%3C%5B%2A%5D");
     assert_eq!(tag_key("a:b", "user:{7}"), "a:b:#tag:user:%7B7%7D");
     assert!(tag_key("cache", &"x".repeat(9999)).len() < 220);
-    for (key, end) in [
-        ("a:b:user:1", 8),
-        ("a:b:user<u8>:1", 8),
-        ("a:b:user", 8),
-        ("a:b:#tag:x", 8),
-        ("a", 1),
-    ] {
+    for (key, end) in
+        [("a:b:user:1", 8), ("a:b:user<u8>:1", 8), ("a:b:user", 8), ("a:b:#tag:x", 8), ("a", 1)]
+    {
         assert_eq!(name_end("a:b", key.as_bytes()), end, "{key}");
     }
 }

@@ -1,0 +1,117 @@
+//! What state a filter is in.
+
+use std::time::Duration;
+
+use bytes::Buf;
+use serde::Serialize;
+
+use super::layout::{BLOCK_BITS, BLOCK_LEN, HEADER_LEN, MARK_LEN};
+use super::{BloomOn, LIVE};
+use crate::store::{Action, Op, Ops, Reading};
+use crate::{Cache, Error};
+
+/// The fill is estimated from about this many blocks.
+const SAMPLED_BLOCKS: u32 = 1024;
+
+/// How much of a filter can say "absent".
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum BloomState {
+    /// None of it: it was never built, has expired, or cannot be trusted.
+    Missing,
+    /// Some shards. The ids of the others are all "maybe".
+    Partial,
+    /// All of it.
+    Complete,
+}
+
+/// See [`Bloom::info`](crate::Bloom::info).
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct BloomInfo {
+    /// How much of the filter is in use.
+    pub state: BloomState,
+    /// Whether some process is rebuilding it.
+    pub rebuilding: bool,
+    /// The age of the oldest shard in use.
+    pub age: Option<Duration>,
+    /// The size of the shards in use, in bytes.
+    pub size: u64,
+    /// The share of their bits that are set, from a sample. About a half at the expected number of ids.
+    pub fill: f64,
+    /// The share of unknown ids that get "maybe", estimated from the sample and the missing shards.
+    pub false_positive_rate: f64,
+}
+
+impl BloomOn {
+    /// See [`Bloom::info`](crate::Bloom::info).
+    ///
+    /// # Errors
+    /// As there.
+    pub async fn info(&self) -> Result<BloomInfo, Error> {
+        self.survey(SAMPLED_BLOCKS).await
+    }
+
+    pub(super) async fn survey(&self, sample: u32) -> Result<BloomInfo, Error> {
+        let layout = &self.bloom.layout;
+        let blocks = (sample / layout.shards).clamp(1, layout.blocks);
+        let (rebuilding, shards) = match &self.cache {
+            Some(cache) => {
+                self.read_shards(cache, HEADER_LEN + blocks as usize * BLOCK_LEN).await?
+            }
+            None => (false, Vec::new()),
+        };
+        let fills = || {
+            let blocks =
+                shards.iter().flat_map(|shard| shard.bytes[HEADER_LEN..].chunks_exact(BLOCK_LEN));
+            blocks.map(|block| {
+                f64::from(block[MARK_LEN..].iter().map(|byte| byte.count_ones()).sum::<u32>())
+                    / f64::from(BLOCK_BITS)
+            })
+        };
+        let sampled = fills().count().max(1) as f64;
+        let usable = shards.len() as f64 / f64::from(layout.shards);
+        let passed = fills().map(|fill| fill.powi(layout.hashes as i32)).sum::<f64>() / sampled;
+        Ok(BloomInfo {
+            state: match shards.len() {
+                0 => BloomState::Missing,
+                some if some < layout.shards as usize => BloomState::Partial,
+                _ => BloomState::Complete,
+            },
+            rebuilding,
+            age: shards
+                .iter()
+                .map(|shard| {
+                    Duration::from_millis(shard.now.saturating_sub((&shard.bytes[16..]).get_u64()))
+                })
+                .max(),
+            size: (shards.len() * layout.shard_len()) as u64,
+            fill: fills().sum::<f64>().abs() / sampled,
+            false_positive_rate: usable * passed + (1.0 - usable),
+        })
+    }
+
+    /// Whether a rebuild is running, and the first `len` bytes of each shard that can be trusted.
+    async fn read_shards(&self, cache: &Cache, len: usize) -> Result<(bool, Vec<Reading>), Error> {
+        let layout = &self.bloom.layout;
+        let keys =
+            (0..layout.shards).map(|shard| self.bloom.shard_key(cache, layout.shards, shard, LIVE));
+        let slices = keys
+            .filter(|key| !cache.0.backlog.covers(key))
+            .map(|key| Op { key, action: Action::Slice { start: 0, len: len as u32 } });
+        let ops: Ops =
+            std::iter::once(Op::get(&self.bloom.lock_key(cache), false)).chain(slices).collect();
+        let readings = cache.0.store.ask(ops).await.into_iter().map(|reply| reply.into_reading());
+        let mut readings =
+            readings.collect::<Result<Vec<_>, _>>().map_err(Error::unavailable)?.into_iter();
+        let rebuilding = readings.next().is_some_and(|lock| !lock.bytes.is_empty());
+        let trusted = |shard: &Reading| {
+            shard.bytes.len() == len
+                && shard.history.is_some_and(|history| {
+                    shard.bytes[HEADER_LEN..].starts_with(&layout.mark(history))
+                })
+        };
+        Ok((rebuilding, readings.filter(trusted).collect()))
+    }
+}

@@ -1,0 +1,152 @@
+//! Adding ids, or else dropping the shards that would deny them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::layout::{SHARD_COUNTS, shard};
+use super::{Bloom, BloomOn, LIVE, SCRATCH};
+use crate::context::Context;
+use crate::invalidation::Owed;
+use crate::store::{Action, Key, Op, Ops, Prefix};
+use crate::{Cache, Error, key};
+
+const IDS_PER_TRIP: usize = 10_000;
+/// Keeps one script short.
+const BITS_PER_OP: usize = 1024;
+/// A transaction that inserts more ids than this drops their shards instead.
+const MAX_DEFERRED: usize = 1 << 22;
+
+/// Ids that the filter must learn of. If this is dropped undelivered, their shards are dropped.
+pub(crate) struct Insert {
+    bloom: &'static Bloom,
+    cache: Cache,
+    ids: Vec<u128>,
+    owed: Owed,
+}
+
+impl BloomOn {
+    /// See [`Bloom::insert`].
+    ///
+    /// # Errors
+    /// As there.
+    pub async fn insert<T: Serialize + ?Sized>(&self, id: &T) -> Result<(), Error> {
+        self.insert_all([id]).await
+    }
+
+    /// See [`Bloom::insert_all`].
+    ///
+    /// # Errors
+    /// As there.
+    pub async fn insert_all(&self, ids: impl IntoIterator<Item: Serialize>) -> Result<(), Error> {
+        let Some(cache) = &self.cache else { return Ok(()) };
+        let mut insert = Insert {
+            bloom: self.bloom,
+            cache: cache.clone(),
+            ids: Vec::new(),
+            owed: Owed::new(cache),
+        };
+        let mut hashed = Ok(());
+        for id in ids {
+            match key::id_hash(&id) {
+                Ok(id) => insert.ids.push(id),
+                Err(error) => hashed = Err(Error::misuse(error)),
+            }
+        }
+        match Context::with(|context| context.transaction.clone()) {
+            Some(transaction) => transaction.defer_insert(insert),
+            None => insert.deliver().await?,
+        }
+        hashed
+    }
+}
+
+impl Insert {
+    /// Adds this to a transaction's inserts.
+    pub(crate) fn join(mut self, all: &mut Vec<Self>) {
+        // If the transaction is dropped, its commit may still be on its way.
+        self.owed.unsure = true;
+        let Some(twin) = all.iter_mut().find(|other| {
+            std::ptr::eq(other.bloom, self.bloom) && other.cache.id() == self.cache.id()
+        }) else {
+            return all.push(self);
+        };
+        twin.ids.append(&mut self.ids);
+        if twin.ids.len() > MAX_DEFERRED {
+            twin.drop_shards_instead();
+        }
+    }
+
+    pub(crate) async fn deliver(mut self) -> Result<(), Error> {
+        self.owed.unsure = false;
+        while !self.ids.is_empty() {
+            let rest = self.ids.len().saturating_sub(IDS_PER_TRIP);
+            let ops = self.ops(&self.ids[rest..]);
+            let keys: Vec<_> = ops.iter().map(|op| op.key.clone()).collect();
+            for (key, reply) in keys.into_iter().zip(self.cache.0.store.ask(ops).await) {
+                if reply.into_wrote().is_err() {
+                    self.owed.targets.keys.extend(shard_and_scratch(&key));
+                }
+            }
+            self.ids.truncate(rest);
+        }
+        std::mem::replace(&mut self.owed, Owed::new(&self.cache)).discharge().await
+    }
+
+    /// Each shard's scratch key goes first. A rebuild that publishes in between has then merged
+    /// the bits, and one that registers in between reads the row from the database.
+    fn ops(&self, ids: &[u128]) -> Ops {
+        let layout = &self.bloom.layout;
+        let mut bits = BTreeMap::<_, Vec<u32>>::new();
+        for &id in ids {
+            let block = 8 * layout.block(id) as u32;
+            bits.entry(shard(id, layout.shards))
+                .or_default()
+                .extend(layout.bits(id).map(|bit| block + bit));
+        }
+        let mut ops = Ops::new();
+        for (shard, bits) in bits {
+            for key in self.keys(layout.shards, shard) {
+                let expect = || Prefix::from_slice(&layout.digest.to_be_bytes());
+                ops.extend(bits.chunks(BITS_PER_OP).map(|bits| {
+                    Op::new(&key, Action::SetBits { expect: expect(), bits: bits.to_vec() })
+                }));
+            }
+        }
+        // A build of the program with other parameters may have a filter of the same name.
+        let foreign = shards_of(ids).into_iter().filter(|(shards, _)| *shards != layout.shards);
+        ops.extend(
+            foreign
+                .flat_map(|(shards, shard)| self.keys(shards, shard))
+                .map(|key| Op::delete(&key)),
+        );
+        ops
+    }
+
+    fn keys(&self, shards: u32, shard: u32) -> [Key; 2] {
+        [SCRATCH, LIVE].map(|suffix| self.bloom.shard_key(&self.cache, shards, shard, suffix))
+    }
+
+    fn drop_shards_instead(&mut self) {
+        for (shards, shard) in shards_of(&std::mem::take(&mut self.ids)) {
+            let keys = self.keys(shards, shard);
+            self.owed.targets.keys.extend(keys);
+        }
+    }
+}
+
+impl Drop for Insert {
+    fn drop(&mut self) {
+        self.drop_shards_instead();
+    }
+}
+
+/// Each id's shard under every possible number of shards.
+fn shards_of(ids: &[u128]) -> BTreeSet<(u32, u32)> {
+    ids.iter().flat_map(|&id| SHARD_COUNTS.map(|shards| (shards, shard(id, shards)))).collect()
+}
+
+fn shard_and_scratch(either: &[u8]) -> [Key; 2] {
+    let live = either.strip_suffix(SCRATCH.as_bytes()).unwrap_or(either);
+    [live.into(), [live, SCRATCH.as_bytes()].concat().into()]
+}

@@ -1,0 +1,114 @@
+//! Where an id's bits are. `docs/formats.md` has the same in prose.
+//!
+//! A filter is 1, 16, 256 or 4,096 shards; a shard is a header and then blocks; and all the bits
+//! of one id are in one block. Each block starts with a mark, so one small read both answers a
+//! question and proves that the answer can be trusted.
+
+use std::num::NonZeroU64;
+
+use xxhash_rust::const_xxh3::xxh3_64;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+pub(super) const SHARD_COUNTS: [u32; 4] = [1, 16, 256, 4096];
+/// The layout's digest, the build's id, when it was built, and padding.
+pub(super) const HEADER_LEN: usize = 32;
+pub(super) const BLOCK_LEN: usize = 256;
+pub(super) const MARK_LEN: usize = 8;
+pub(super) const BLOCK_BITS: u32 = 8 * (BLOCK_LEN - MARK_LEN) as u32;
+/// Just under 896 KiB, which is one of jemalloc's sizes.
+const MAX_BLOCKS: u64 = 3583;
+const FORMAT: u64 = 1;
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Layout {
+    pub(super) shards: u32,
+    /// In each shard.
+    pub(super) blocks: u32,
+    pub(super) hashes: u32,
+    pub(super) digest: u64,
+}
+
+impl Layout {
+    pub(super) const fn new(expected: u64, rate: f64) -> Self {
+        assert!(expected > 0, "a Bloom filter must expect at least one id");
+        assert!(
+            rate >= 1e-9 && rate <= 0.5,
+            "a Bloom filter's false-positive rate must be from 0.000000001 to 0.5"
+        );
+        let ideal_hashes = log2(1.0 / rate);
+        // Blocks fill unevenly, which costs more the more bits an id has. The rest is a margin,
+        // so that the rate is a bound and not an average.
+        let bits =
+            expected as f64 * ideal_hashes / std::f64::consts::LN_2 * (1.02 + ideal_hashes * 0.004);
+        let blocks = (bits / BLOCK_BITS as f64) as u64 + 1;
+        let mut level = 0;
+        while blocks > SHARD_COUNTS[level] as u64 * MAX_BLOCKS {
+            level += 1;
+            assert!(
+                level < SHARD_COUNTS.len(),
+                "a Bloom filter can take at most 3.5 GiB: expect fewer ids or allow a higher rate"
+            );
+        }
+        let shards = SHARD_COUNTS[level];
+        let (blocks, hashes) = (blocks.div_ceil(shards as u64) as u32, (ideal_hashes + 0.5) as u32);
+        let packed = FORMAT << 56 | (shards as u64) << 40 | (blocks as u64) << 8 | hashes as u64;
+        Self { shards, blocks, hashes, digest: xxh3_64(&packed.to_be_bytes()) }
+    }
+
+    pub(super) fn shard_len(&self) -> usize {
+        HEADER_LEN + self.blocks as usize * BLOCK_LEN
+    }
+
+    /// What each block starts with, on a node with this replication history. Never zero.
+    pub(super) fn mark(&self, history: NonZeroU64) -> [u8; MARK_LEN] {
+        (xxh3_64_with_seed(&history.get().to_be_bytes(), self.digest) | 1).to_be_bytes()
+    }
+
+    /// The offset of the id's block in its shard, in bytes.
+    #[inline]
+    pub(super) fn block(&self, id: u128) -> usize {
+        HEADER_LEN + scale((id >> 64) as u32, self.blocks) as usize * BLOCK_LEN
+    }
+
+    /// The id's bits, counted from the start of its block, highest bit of each byte first.
+    #[inline]
+    pub(super) fn bits(&self, id: u128) -> impl Iterator<Item = u32> + use<> {
+        let mut state = id as u64;
+        (0..self.hashes).map(move |_| {
+            state = state.wrapping_mul(0xD134_2543_DE82_EF95).wrapping_add(1);
+            8 * MARK_LEN as u32 + scale((state >> 32) as u32, BLOCK_BITS)
+        })
+    }
+}
+
+/// The id's shard among `shards`. It does not depend on a filter's other parameters, so an insert
+/// can find the shard that any other build of the program would use.
+#[inline]
+pub(super) fn shard(id: u128, shards: u32) -> u32 {
+    scale((id >> 96) as u32, shards)
+}
+
+#[inline]
+pub(super) fn mask(bit: u32) -> (usize, u8) {
+    (bit as usize / 8, 0x80 >> (bit % 8))
+}
+
+#[inline]
+fn scale(random: u32, range: u32) -> u32 {
+    ((u64::from(random) * u64::from(range)) >> 32) as u32
+}
+
+/// For `x >= 1`. `f64::log2` is not `const`, and need not agree between platforms.
+const fn log2(mut x: f64) -> f64 {
+    let (mut log, mut digit) = (0.0, 1.0);
+    while digit > 1e-6 {
+        if x >= 2.0 {
+            x /= 2.0;
+            log += digit;
+        } else {
+            x *= x;
+            digit /= 2.0;
+        }
+    }
+    log
+}

@@ -1,0 +1,124 @@
+//! Readiness checks, and advice on server settings.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::Cache;
+use crate::policy::Guard;
+use crate::store::{Backend, NodeReport};
+
+/// The state of a cache's store. See [`Cache::health`].
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Health {
+    /// Whether every key has a node that answers.
+    pub reachable: bool,
+    /// Invalidations that have not reached Redis yet: keys, tags and whole names.
+    pub queued_invalidations: usize,
+    /// Each Redis primary. Empty for the embedded store.
+    pub nodes: Vec<NodeHealth>,
+    /// Server settings that work against the functions called so far, and what to change.
+    pub advice: Vec<String>,
+}
+
+/// One Redis primary.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct NodeHealth {
+    /// Its host and port, or its socket's path.
+    pub address: String,
+    /// How long it took to answer, or `None` if it is out.
+    pub round_trip: Option<Duration>,
+}
+
+impl Health {
+    /// Whether the store is reachable and owed no invalidation.
+    #[must_use]
+    pub fn is_ready(&self) -> bool {
+        self.reachable && self.queued_invalidations == 0
+    }
+}
+
+impl fmt::Display for Health {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let state = if self.reachable { "reachable" } else { "unreachable" };
+        write!(f, "{state}, {} queued invalidations", self.queued_invalidations)?;
+        for NodeHealth { address, round_trip } in &self.nodes {
+            match round_trip {
+                Some(time) => write!(f, "\n{address}: answers in {time:.1?}")?,
+                None => write!(f, "\n{address}: out")?,
+            }
+        }
+        self.advice.iter().try_for_each(|advice| write!(f, "\nadvice: {advice}"))
+    }
+}
+
+impl Cache {
+    /// Asks each Redis primary how it is. This takes at most one timeout.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// let health = cache_runtime::Cache::memory().health().await;
+    /// assert!(health.is_ready(), "{health}");
+    /// # }
+    /// ```
+    pub async fn health(&self) -> Health {
+        let (reachable, reports) = match &self.0.store.backend {
+            _ if self.0.store.is_drilling() => (false, Vec::new()),
+            Backend::Redis(redis) => {
+                let reports = redis.report().await;
+                (
+                    redis.is_healthy() && reports.iter().all(|report| report.round_trip.is_some()),
+                    reports,
+                )
+            }
+            Backend::Memory(_) | Backend::Disabled => (true, Vec::new()),
+        };
+        let mut advice: Vec<_> = reports.iter().flat_map(|report| self.advise(report)).collect();
+        advice.sort();
+        advice.dedup();
+        let nodes = reports
+            .into_iter()
+            .map(|report| NodeHealth { address: report.address, round_trip: report.round_trip });
+        Health {
+            reachable,
+            queued_invalidations: self.0.backlog.len(),
+            nodes: nodes.collect(),
+            advice,
+        }
+    }
+
+    fn advise(&self, node: &NodeReport) -> Vec<String> {
+        let mut advice = Vec::new();
+        let eviction = node.field::<String>("maxmemory_policy").unwrap_or_default();
+        let unlimited = node.field::<u64>("maxmemory") == Some(0);
+        if unlimited {
+            advice.push("maxmemory is not set, so Redis can outgrow its host; set it, with maxmemory-policy allkeys-lru".into());
+        } else if eviction == "noeviction" {
+            advice.push("maxmemory-policy is noeviction, so a full Redis stores nothing new; use allkeys-lru".into());
+        }
+        if unlimited || eviction == "noeviction" || eviction.starts_with("volatile") {
+            let immortal =
+                self.0.functions.iter().map(|function| function.instance).filter(|instance| {
+                    instance.policy.guard == Guard::Logical && instance.policy.stale.is_none()
+                });
+            advice.extend(immortal.map(|instance| {
+                format!(
+                    "the logical entries of `{}` have no TTL, and this server never evicts them; give the function \
+                     `stale`, or set maxmemory with an allkeys policy",
+                    instance.label()
+                )
+            }));
+        }
+        if node.snapshots.as_ref().is_some_and(|save| !save.is_empty())
+            || node.field::<u8>("aof_enabled") == Some(1)
+        {
+            advice.push(
+                "persistence is on, so a restart can bring back invalidated entries; for a cache, set save \"\" and appendonly no".into(),
+            );
+        }
+        advice
+    }
+}

@@ -1,0 +1,159 @@
+//! Running the body: past the limits, inside its context, with its leases kept alive.
+
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use tokio::time::{Instant, sleep, timeout};
+use tracing::{Instrument, Span};
+
+use super::slot::Claim;
+use super::{Call, Purpose};
+use crate::Shed;
+use crate::context::{Context, Frame};
+use crate::guard::Run;
+use crate::protect::{Admission, Entrance};
+use crate::stats::Count;
+use crate::store::Sent;
+
+/// No caller can cancel a background refresh, so one that hangs is given up after this long.
+const LONGEST_REFRESH: Duration = Duration::from_secs(600);
+
+pub(super) struct Running {
+    admission: Option<Admission>,
+    pub(super) began: std::time::Instant,
+}
+
+impl Call {
+    /// Takes the load past its function's limits. After this it counts as begun.
+    pub(super) async fn admit(&mut self) -> Result<(), Shed> {
+        let exposed = self
+            .open_slots()
+            .any(|(_, slot)| !slot.private && matches!(slot.claim, Claim::None | Claim::Unfenced));
+        let deadline = self.can_shed().then(|| self.deadline());
+        let entrance = Entrance { exposed, nested: self.nested, deadline };
+        let protection = &self.function().protection;
+        let admission = match protection.admit_now(entrance) {
+            Some(admission) => admission?,
+            None => {
+                Box::pin(async {
+                    tokio::select! {
+                        biased;
+                        admission = protection.admit(entrance) => admission,
+                        never = self.keep_leases() => never,
+                    }
+                })
+                .await?
+            }
+        };
+        let run = Run { at: std::time::Instant::now(), ..self.view() };
+        if let Some(pilot) = &mut self.pilot {
+            pilot.begin(run);
+        }
+        self.running = Some(Running { admission: Some(admission), began: run.at });
+        Ok(())
+    }
+
+    /// Returns `None` if the body outlasts its time, and has been dropped.
+    pub(crate) async fn run<F: Future>(&self, body: F) -> Option<F::Output> {
+        let (context, span) = self.begin_load();
+        let mut body = pin!(context.scope(body).instrument(span));
+        // A body that is ready at once needs no timer.
+        let mut supervisor: Option<BoxFuture<'_, ()>> = None;
+        poll_fn(|cx| match body.as_mut().poll(cx) {
+            Poll::Ready(output) => Poll::Ready(Some(output)),
+            Poll::Pending => {
+                Pin::new(supervisor.get_or_insert_with(|| self.supervise())).poll(cx).map(|()| None)
+            }
+        })
+        .await
+    }
+
+    fn begin_load(&self) -> (Context, Span) {
+        self.count(Count::Load);
+        let mut context = Context::current();
+        let has_permit = self
+            .running
+            .iter()
+            .flat_map(|running| &running.admission)
+            .any(|admission| admission.permit.is_some());
+        let mut frame = Frame {
+            cache: self.cache.id(),
+            keys: self.open_keys().cloned().collect(),
+            permit: has_permit.then_some(self.instance.site),
+            parent: context.load.take(),
+        };
+        frame.keys.sort_unstable();
+        let background = self.purpose == Purpose::Background;
+        let span = tracing::info_span!(
+            "cache_load",
+            name = self.instance.label(),
+            keys = frame.keys.len(),
+            background
+        );
+        (context.load, context.refresh) = (Some(Arc::new(frame)), None);
+        (context, span)
+    }
+
+    /// Ends when the load has run out of time.
+    fn supervise(&self) -> BoxFuture<'_, ()> {
+        let policy = self.policy();
+        Box::pin(async move {
+            if self.purpose == Purpose::Background {
+                let began = Instant::now();
+                let limit = policy.load_timeout.unwrap_or(LONGEST_REFRESH);
+                // Past `max_wait` the lease is left to lapse, so that another refresh may start.
+                let _ = timeout(policy.max_wait.min(limit), self.keep_leases::<()>()).await;
+                tokio::time::sleep_until(began + limit).await;
+            } else if let Some(limit) = policy.load_timeout {
+                let _ = timeout(limit, self.keep_leases::<()>()).await;
+            } else {
+                self.keep_leases().await
+            }
+        })
+    }
+
+    /// Never ends.
+    async fn keep_leases<T>(&self) -> T {
+        loop {
+            sleep(self.lease_interval()).await;
+            self.renew().replies(&self.cache.0.store).await;
+        }
+    }
+
+    /// Frees the permit, and tells the limits and the counters how the load went.
+    pub(super) fn end_load(&mut self, succeeded: bool) {
+        let Some((admission, began)) = self
+            .running
+            .as_mut()
+            .and_then(|running| Some((running.admission.take()?, running.began)))
+        else {
+            return;
+        };
+        let (function, took) = (self.function(), began.elapsed());
+        function.protection.record(admission, succeeded, self.open_keys());
+        function.counters.add_load(took);
+        if !succeeded {
+            function.counters.add(Count::LoadFailure);
+        }
+        #[cfg(feature = "metrics")]
+        crate::stats::record_load(&self.cache, self.instance.label(), took);
+    }
+
+    /// Ends a load that gave no result. `why` is shared with the waiters; with none, they try in turn.
+    pub(crate) fn fail(&mut self, why: Option<Shed>) -> Sent {
+        self.end_load(false);
+        let sent = self.release();
+        if let Some(why) = why {
+            self.count(why.into());
+        }
+        match (self.pilot.take(), why) {
+            (Some(pilot), Some(why)) => pilot.shed(why),
+            (pilot, _) => drop(pilot),
+        }
+        sent
+    }
+}

@@ -1,0 +1,166 @@
+//! Reading entries and their tags in one round trip, and offering what is fit to serve.
+
+use super::slot::{Offer, Seen, State};
+use super::{Call, Purpose, Slot, Standing};
+use crate::entry::{self, Content, Stored};
+use crate::near::{Terms, Value};
+use crate::policy::Guard;
+use crate::stats::Count;
+use crate::store::{Op, Ops, Reply};
+use crate::time::{COARSE_LAG, Millis};
+
+impl Call {
+    /// Reads without counting.
+    pub(crate) async fn peek(&mut self) {
+        self.counted = true;
+        self.read().await;
+    }
+
+    pub(super) async fn read(&mut self) {
+        let inner = &self.cache.0;
+        let mut ops = Ops::new();
+        for slot in self.slots.iter_mut().filter(|slot| slot.is_unclaimed()) {
+            // Stamped before the backlog is checked, so that neither can miss an invalidation.
+            slot.stamp = inner.local.generations.stamp(&slot.key, &slot.tags);
+            if self.near {
+                slot.tag_stamp = inner.local.generations.stamp_tags(&slot.tags);
+            }
+            let keys = || std::iter::once(&slot.key).chain(&slot.tags);
+            let readable = !keys().any(|key| inner.backlog.covers(key));
+            if readable {
+                ops.extend(keys().map(|key| Op::get(key, self.near)));
+            }
+            (slot.seen, slot.asked) = (None, readable);
+        }
+        if self.expects_refusal() {
+            self.add_filter_checks(&mut ops);
+        }
+        let sent_at = if self.near { self.cache.near_clock() } else { 0 };
+        let mut replies = self.cache.0.store.ask(ops).await.into_iter();
+
+        let counters = &self.cache.function(self.instance).counters;
+        for slot in self.slots.iter_mut().filter(|slot| slot.is_unclaimed() && slot.asked) {
+            if !slot.observe(&mut replies, self.instance.shape, sent_at) && !self.counted {
+                counters.add(Count::Undecodable);
+            }
+        }
+        self.note_filter_checks(replies);
+    }
+
+    /// Returns whether any offer was made.
+    pub(super) fn make_offers(&mut self) -> bool {
+        let logical = self.policy().guard == Guard::Logical;
+        self.purpose == Purpose::Read
+            && self.offer_records(|standing| standing != Standing::Stale || logical, true)
+    }
+
+    /// Offers stale values too, where there is one for every open slot.
+    pub(crate) fn offer_backups(&mut self) -> bool {
+        self.has_backups() && self.offer_records(|_| true, false)
+    }
+
+    /// For a caller that cannot wait for another read. It still honours every invalidation that
+    /// this process has heard of.
+    pub(crate) fn offer_unchecked_backups(&mut self) -> bool {
+        let generations = &self.cache.0.local.generations;
+        self.open_slots().all(|(_, slot)| generations.stamp(&slot.key, &slot.tags) == slot.stamp)
+            && self.offer_backups()
+    }
+
+    pub(crate) fn has_backups(&self) -> bool {
+        let has_value = |slot: &Slot| {
+            slot.standing(self.policy())
+                .and(slot.record())
+                .is_some_and(|record| record.body.is_some())
+        };
+        self.purpose == Purpose::Read && self.open_slots().all(|(_, slot)| has_value(slot))
+    }
+
+    fn offer_records(&mut self, will_do: impl Fn(Standing) -> bool, may_reload: bool) -> bool {
+        let mut offered = false;
+        for slot in self.slots.iter_mut().filter(|slot| slot.is_unclaimed()) {
+            let Some(standing) =
+                slot.standing(self.instance.policy).filter(|standing| will_do(*standing))
+            else {
+                continue;
+            };
+            // `until` is in the future both during another's refresh and during a back-off.
+            let idle = slot
+                .head()
+                .zip(slot.seen.as_ref())
+                .is_some_and(|(head, seen)| head.until <= seen.now);
+            let reload = may_reload && idle && standing != Standing::Fresh;
+            slot.state = State::Offered(Offer::Stored { standing, reload });
+            offered = true;
+        }
+        offered
+    }
+
+    /// Keeps the value of a slot's offer in the near tier, if it is fresh and will be watched.
+    pub(crate) fn keep_near(&mut self, index: usize, copy: impl FnOnce() -> (Value, usize)) {
+        let (local, slot) = (&self.cache.0.local, &mut self.slots[index]);
+        let State::Offered(Offer::Stored { standing: Standing::Fresh, .. }) = slot.state else {
+            return;
+        };
+        let (Some(near), Some(Seen { record: Some(record), now, watches, sent_at, .. })) =
+            (local.near(), &mut slot.seen)
+        else {
+            return;
+        };
+        if watches.is_empty() {
+            return;
+        }
+        let until =
+            (*sent_at + (record.reload_at(self.instance.policy) - *now)).saturating_sub(COARSE_LAG);
+        let (watches, tags) = (std::mem::take(watches), std::mem::take(&mut slot.tag_stamp));
+        let (value, size) = copy();
+        let terms = Terms { kin: self.instance.kin(), until, watches, tags };
+        near.insert(&slot.key, value, size, terms, || {
+            local.generations.stamp(&slot.key, &slot.tags) == slot.stamp
+        });
+    }
+}
+
+impl Slot {
+    /// Takes the replies for the entry and its tags. Returns false if the entry is of no use to
+    /// this function whatever its age.
+    fn observe(
+        &mut self,
+        replies: &mut impl Iterator<Item = Reply>,
+        shape: u64,
+        sent_at: Millis,
+    ) -> bool {
+        let mut readings = replies.take(1 + self.tags.len()).map(|reply| reply.into_reading().ok());
+        let entry = readings.next().flatten();
+        let tags: Vec<_> = readings.collect();
+        let (Some(entry), Some(tags)) = (entry, tags.into_iter().collect::<Option<Vec<_>>>())
+        else {
+            return true;
+        };
+        let watches = std::iter::once(entry.watch).chain(tags.iter().map(|tag| tag.watch.clone()));
+        let watches = watches.collect::<Option<_>>().unwrap_or_default();
+        let tokens = tags.into_iter().map(|tag| tag.bytes).collect();
+        let (stored, content) = entry::read(entry.bytes);
+        let occupied = !matches!(content, Content::Empty);
+        let rejected = matches!(stored, Stored::Entry(head) if Some(head.token) == self.rejected);
+        self.seen = Some(Seen {
+            stored,
+            record: None,
+            occupied,
+            tokens,
+            now: entry.now,
+            read_at: entry.at,
+            sent_at,
+            watches,
+        });
+
+        let proof = self.tag_proof();
+        match (content, &mut self.seen) {
+            (Content::Record(record), Some(seen)) if record.shape == shape => {
+                seen.record = (Some(record.tags) == proof && !rejected).then_some(record);
+                true
+            }
+            _ => !occupied,
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! A bounded set of things to delete.
+
+use std::collections::{BTreeSet, HashSet};
+
+use crate::store::{Family, Key};
+use crate::{Cache, key};
+
+/// Past this many names, the whole prefix is cleared instead.
+const MAX_FAMILIES: usize = 256;
+
+#[derive(Clone, Default)]
+pub(crate) struct Targets {
+    pub(crate) keys: BTreeSet<Key>,
+    pub(crate) families: HashSet<Family>,
+}
+
+impl Targets {
+    pub(crate) fn len(&self) -> usize {
+        self.keys.len() + self.families.len()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub(crate) fn covers(&self, key: &[u8]) -> bool {
+        self.keys.contains(key) || self.in_family(key)
+    }
+
+    fn in_family(&self, key: &[u8]) -> bool {
+        self.families.iter().any(|family| family.contains(key))
+    }
+
+    /// Adds `other`, and stays within the cache's bound by deleting more, never less.
+    pub(crate) fn absorb(&mut self, other: Self, cache: &Cache) {
+        self.families.extend(other.families);
+        for key in other.keys {
+            if !self.in_family(&key) {
+                self.keys.insert(key);
+            }
+        }
+        if self.keys.len() > cache.0.settings.max_queued_invalidations
+            || self.families.len() > MAX_FAMILIES
+        {
+            self.collapse(cache.prefix());
+        }
+    }
+
+    /// Replaces each key by its whole name.
+    pub(crate) fn collapse(&mut self, prefix: &str) {
+        let keys = std::mem::take(&mut self.keys);
+        self.families
+            .extend(keys.iter().map(|key| Family(key[..key::name_end(prefix, key)].into())));
+        if self.families.len() > MAX_FAMILIES {
+            self.families = HashSet::from([Family(format!("{prefix}:").as_bytes().into())]);
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! The seam between caching policy and storage. Both stores hold the same bytes and answer the
+//! same [`Op`]s.
+
+mod memory;
+mod op;
+mod redis;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use futures_util::future::BoxFuture;
+
+pub(crate) use self::memory::Memory;
+pub(crate) use self::op::{
+    Action, Change, Family, Fault, Key, Op, Ops, Prefix, Publish, Reading, Replies, Reply, Watch,
+};
+pub(crate) use self::redis::{NodeReport, Redis, Tls};
+
+/// What a store tells the layers above it.
+pub(crate) trait Observer: Send + Sync {
+    fn changed(&self, key: &[u8]);
+    /// Any key may have changed unheard.
+    fn lost_track(&self);
+    /// A node answers again, and takes calls once this has finished.
+    fn recovering(&self) -> BoxFuture<'static, ()>;
+}
+
+pub(crate) enum Backend {
+    Redis(Arc<Redis>),
+    Memory(Box<Memory>),
+    Disabled,
+}
+
+pub(crate) struct Store {
+    pub(crate) backend: Backend,
+    /// How many simulated outages are under way.
+    pub(crate) drills: AtomicUsize,
+}
+
+/// Ops that are on their way. They take effect whether or not anyone waits for the replies.
+pub(crate) enum Sent {
+    Answered(Replies),
+    Redis(redis::Sent),
+}
+
+impl Sent {
+    /// One reply for each op, in order.
+    pub(crate) async fn replies(self, store: &Store) -> Replies {
+        match (self, &store.backend) {
+            (Self::Redis(sent), Backend::Redis(redis)) => sent.replies(redis).await,
+            (Self::Answered(replies), _) => replies,
+            (Self::Redis(_), _) => Replies::new(),
+        }
+    }
+}
+
+impl Store {
+    pub(crate) fn new(backend: Backend) -> Self {
+        let drills = AtomicUsize::new(0);
+        Self { backend, drills }
+    }
+
+    /// Writes to one key take effect in the order sent, and before any read sent after them from
+    /// the same runtime.
+    pub(crate) fn send(&self, ops: Ops) -> Sent {
+        match self.reachable_backend() {
+            Backend::Redis(redis) => Sent::Redis(redis.send(ops)),
+            Backend::Memory(memory) => {
+                Sent::Answered(ops.into_iter().map(|op| memory.apply(op)).collect())
+            }
+            Backend::Disabled => Sent::Answered(smallvec::smallvec![Reply::UNREACHABLE; ops.len()]),
+        }
+    }
+
+    /// Sends at once, as [`send`](Self::send) does.
+    pub(crate) fn ask(&self, ops: Ops) -> impl Future<Output = Replies> {
+        self.send(ops).replies(self)
+    }
+
+    pub(crate) async fn run(&self, op: Op) -> Reply {
+        self.ask(smallvec::smallvec![op]).await.pop().unwrap_or(Reply::UNREACHABLE)
+    }
+
+    /// Deletes every key of the family that exists from the start of the call to its end.
+    pub(crate) async fn delete_family(&self, family: &Family) -> Result<(), Fault> {
+        match self.reachable_backend() {
+            Backend::Redis(redis) => redis.delete_family(family).await,
+            Backend::Memory(memory) => {
+                memory.delete_family(family);
+                Ok(())
+            }
+            Backend::Disabled => Err(Fault::Unreachable),
+        }
+    }
+
+    pub(crate) fn is_drilling(&self) -> bool {
+        self.drills.load(Ordering::Acquire) > 0
+    }
+
+    fn reachable_backend(&self) -> &Backend {
+        if self.is_drilling() { &Backend::Disabled } else { &self.backend }
+    }
+}

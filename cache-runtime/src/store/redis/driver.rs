@@ -1,0 +1,292 @@
+//! The task behind a link: it connects, sends what is queued, and keeps a heartbeat.
+
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::sync::{Arc, Weak};
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use redis::{Pipeline, RedisResult, Value};
+use tokio::sync::oneshot;
+
+use super::Settings;
+use super::batch::{Batch, Dialect};
+use super::dial::{Connection, Trouble};
+use super::link::{Link, Phase};
+use super::node::Node;
+use super::patience::{Mark, Patience};
+use super::relay::Relay;
+use super::url::Address;
+use super::vitals::Vitals;
+use crate::store::Reading;
+use crate::time::{Millis, coarse_now};
+
+const HEARTBEAT: Duration = Duration::from_millis(500);
+/// How long after a heartbeat was sent its answer vouches for the near tier.
+const VOUCHES_FOR: Millis = 1800;
+/// Batches in flight. Callers who find the window full share the next batch.
+const WINDOW: usize = 8;
+
+enum Work {
+    Batch(Batch),
+    Query(oneshot::Sender<Value>),
+    Heartbeat { asked: Instant, coarse: Millis },
+}
+
+struct InFlight {
+    work: Work,
+    answers: BoxFuture<'static, RedisResult<Vec<Value>>>,
+    since: Mark,
+}
+
+/// Closes the link however the task ends, including with its runtime.
+struct Closer(Arc<Link>, Arc<Settings>);
+
+impl Drop for Closer {
+    fn drop(&mut self) {
+        self.0.advance_to(Phase::Closed);
+        // The driver's, the link's, and one for each near copy.
+        if Arc::strong_count(&self.0.watch) > 1 {
+            self.1.observer.lost_track();
+        }
+    }
+}
+
+pub(super) fn drive(
+    link: Arc<Link>,
+    node: Weak<Node>,
+    address: Address,
+    settings: Arc<Settings>,
+) -> impl Future<Output = ()> {
+    let closer = Closer(link.clone(), settings.clone());
+    // Tokio's budget could hold back one batch and let a later one pass.
+    tokio::task::unconstrained(async move {
+        let _closer = closer;
+        let mut patience = Patience::new(settings.timeout);
+        let since = patience.mark();
+        let mut driver = None;
+        let ended = match connect(&address, &settings, &mut patience, since).await {
+            Err(trouble) => Err(trouble),
+            Ok((connection, vitals, coarse)) => {
+                let driver = driver.insert(Driver {
+                    dialect: Dialect {
+                        merges: !settings.cluster,
+                        tracking: connection.tracking,
+                        knows_script: false,
+                    },
+                    link: link.clone(),
+                    settings,
+                    connection,
+                    vitals,
+                    patience,
+                    in_flight: VecDeque::new(),
+                    queued_since: Some(since),
+                    last_heartbeat: Instant::now(),
+                    gather: false,
+                });
+                driver.vouch(coarse);
+                let relay = Relay::new();
+                poll_fn(|cx| driver.poll(cx, &relay)).await
+            }
+        };
+        // The breaker opens before `driver` is dropped, which is when its callers hear.
+        if let (Err(trouble), Some(node), true) = (ended, node.upgrade(), link.is_open()) {
+            node.trip(&trouble);
+        }
+    })
+}
+
+async fn connect(
+    address: &Address,
+    settings: &Settings,
+    patience: &mut Patience,
+    since: Mark,
+) -> Result<(Connection, Vitals, Millis), Trouble> {
+    let traffic = patience.traffic.clone();
+    let mut connecting = std::pin::pin!(async {
+        let observer = (!settings.resp2).then_some(&settings.observer);
+        let mut connection = settings.dialer.dial(address, observer, &traffic).await?;
+        let (asked, coarse) = (Instant::now(), coarse_now());
+        let vitals = Vitals::read(connection.ask_all(&Vitals::question()).await?, asked, None)?;
+        Ok((connection, vitals, coarse))
+    });
+    poll_fn(|cx| match connecting.as_mut().poll(cx) {
+        Poll::Pending if patience.poll_tick(cx, || None) && patience.ran_out_since(since) => {
+            Poll::Ready(Err(Trouble::timeout()))
+        }
+        progress => progress,
+    })
+    .await
+}
+
+struct Driver {
+    link: Arc<Link>,
+    settings: Arc<Settings>,
+    connection: Connection,
+    dialect: Dialect,
+    vitals: Vitals,
+    patience: Patience,
+    in_flight: VecDeque<InFlight>,
+    /// When the oldest work that is still queued was first seen.
+    queued_since: Option<Mark>,
+    last_heartbeat: Instant,
+    /// Whether several callers were just answered, and so are likely to be back together.
+    gather: bool,
+}
+
+impl Driver {
+    fn poll(&mut self, task: &mut Context<'_>, relay: &Relay) -> Poll<Result<(), Trouble>> {
+        let cx = &mut relay.context();
+        loop {
+            relay.enter(task.waker());
+            let lost = self.connection.driver.as_mut().poll(cx).is_ready();
+            if lost && self.link.queue.lock().is_empty() && self.is_idle() {
+                // Nobody was let down: the next call reconnects, or finds out that it cannot.
+                return Poll::Ready(Ok(()));
+            }
+            self.receive(cx)?;
+            if lost {
+                return Poll::Ready(Err(Trouble::closed()));
+            }
+            if std::mem::take(&mut self.gather) {
+                // Let them run first. A lone caller is never held up.
+                task.waker().wake_by_ref();
+                return Poll::Pending;
+            }
+            if self.send_queued(cx) {
+                return Poll::Ready(Ok(()));
+            }
+            self.keep_time(cx)?;
+            if relay.leave() {
+                return Poll::Pending;
+            }
+        }
+    }
+
+    fn is_idle(&self) -> bool {
+        self.in_flight.iter().all(|sent| matches!(sent.work, Work::Heartbeat { .. }))
+    }
+
+    fn receive(&mut self, cx: &mut Context<'_>) -> Result<(), Trouble> {
+        while let Some(oldest) = self.in_flight.front_mut()
+            && let Poll::Ready(answers) = oldest.answers.as_mut().poll(cx)
+        {
+            let mut answers = answers?;
+            self.patience.note_answer();
+            match self.in_flight.pop_front().map(|answered| answered.work) {
+                Some(Work::Batch(batch)) => self.answer(batch, answers)?,
+                Some(Work::Query(done)) => drop(done.send(answers.pop().unwrap_or_default())),
+                Some(Work::Heartbeat { asked, coarse }) => {
+                    self.vitals = Vitals::read(answers, asked, Some(&self.vitals))?;
+                    self.vouch(coarse);
+                }
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn answer(&mut self, batch: Batch, answers: Vec<Value>) -> Result<(), Trouble> {
+        self.gather |= batch.callers() > 1;
+        let blank = Reading {
+            bytes: Bytes::new(),
+            now: self.vitals.now(),
+            at: tokio::time::Instant::now(),
+            history: self.vitals.history,
+            watch: None,
+        };
+        let verdict = batch.answer(answers, &blank, &self.link.watch);
+        self.dialect.knows_script &= !verdict.lost_script;
+        if let Some(refusal) = verdict.refusal
+            && self.settings.refusals.admits()
+        {
+            tracing::warn!(%refusal, "Redis refuses some of the cache's commands");
+        }
+        verdict.unfit.map_or(Ok(()), |cause| Err(Trouble::Down(cause)))
+    }
+
+    fn vouch(&self, asked: Millis) {
+        let queue = self.link.queue.lock();
+        if queue.phase == Phase::Open {
+            self.link.watch.hold_until(asked + VOUCHES_FOR);
+        }
+    }
+
+    /// Returns whether the link has ended.
+    fn send_queued(&mut self, cx: &mut Context<'_>) -> bool {
+        let mut queue = self.link.queue.lock();
+        if queue.phase == Phase::Closed
+            || (queue.phase == Phase::Draining && queue.is_empty() && self.is_idle())
+        {
+            return true;
+        }
+        if queue.is_empty() {
+            queue.driver = Some(cx.waker().clone());
+            self.queued_since = None;
+            return false;
+        }
+        let since = *self.queued_since.get_or_insert_with(|| self.patience.mark());
+        if self.in_flight.len() >= WINDOW {
+            return false;
+        }
+        let spare = Vec::with_capacity(queue.requests.len().min(256));
+        let requests = std::mem::replace(&mut queue.requests, spare);
+        let query = (!queue.queries.is_empty()).then(|| queue.queries.remove(0));
+        drop(queue);
+        self.queued_since = None;
+
+        if !requests.is_empty() {
+            let (batch, pipeline) = Batch::new(requests, &mut self.dialect);
+            if !self.dialect.tracking
+                && !self.settings.no_tracking.is_completed()
+                && batch.wants_tracking()
+            {
+                self.settings.no_tracking.call_once(|| {
+                    tracing::warn!("the near tier is off: the connection to Redis has no RESP3 or no CLIENT TRACKING");
+                });
+            }
+            self.send(Work::Batch(batch), pipeline, since, cx);
+        }
+        if let Some(query) = query {
+            let mut pipeline = Pipeline::new();
+            pipeline.add_command(query.command);
+            self.send(Work::Query(query.done), pipeline, since, cx);
+        }
+        false
+    }
+
+    fn send(&mut self, work: Work, pipeline: Pipeline, since: Mark, cx: &mut Context<'_>) {
+        let mut commands = self.connection.commands.clone();
+        let mut answers: BoxFuture<'static, _> =
+            Box::pin(
+                async move { commands.send_packed_commands(&pipeline, 0, pipeline.len()).await },
+            );
+        // The first poll hands the bytes over, which fixes their order.
+        if let Poll::Ready(failure) = answers.as_mut().poll(cx) {
+            answers = Box::pin(std::future::ready(failure));
+        }
+        self.in_flight.push_back(InFlight { work, answers, since });
+        cx.waker().wake_by_ref();
+    }
+
+    fn keep_time(&mut self, cx: &mut Context<'_>) -> Result<(), Trouble> {
+        let (last_heartbeat, idle) = (self.last_heartbeat, self.in_flight.is_empty());
+        let until_heartbeat = move || HEARTBEAT.checked_sub(last_heartbeat.elapsed());
+        if !self.patience.poll_tick(cx, || until_heartbeat().filter(|_| idle)) {
+            return Ok(());
+        }
+        if self.in_flight.front().is_some_and(|oldest| self.patience.ran_out_since(oldest.since)) {
+            return Err(Trouble::timeout());
+        }
+        let beating = self.in_flight.iter().any(|sent| matches!(sent.work, Work::Heartbeat { .. }));
+        if until_heartbeat().is_none() && !beating {
+            self.last_heartbeat = Instant::now();
+            let work = Work::Heartbeat { asked: self.last_heartbeat, coarse: coarse_now() };
+            let since = self.patience.mark();
+            self.send(work, Vitals::question(), since, cx);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,90 @@
+//! The queue in front of one connection. A link belongs to one node and one runtime, where its
+//! [`driver`](super::driver) runs: a hop between threads would halve a lone caller's speed, and a
+//! runtime that stops must not take other runtimes' calls with it.
+
+use std::sync::Arc;
+use std::task::Waker;
+
+use parking_lot::Mutex;
+use redis::{Cmd, Value};
+use tokio::sync::oneshot;
+
+use super::job::Request;
+use crate::store::Watch;
+
+/// Past this many waiting requests, new ones fail at once.
+const MAX_QUEUED: usize = 1 << 18;
+
+#[derive(Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Phase {
+    #[default]
+    Open,
+    /// Takes no more work, and finishes what it has.
+    Draining,
+    Closed,
+}
+
+/// A command for the node itself rather than for a key.
+pub(super) struct Query {
+    pub(super) command: Cmd,
+    pub(super) done: oneshot::Sender<Value>,
+}
+
+#[derive(Default)]
+pub(super) struct Queue {
+    pub(super) requests: Vec<Request>,
+    pub(super) queries: Vec<Query>,
+    pub(super) phase: Phase,
+    /// Set while the driver is waiting for work.
+    pub(super) driver: Option<Waker>,
+}
+
+impl Queue {
+    pub(super) fn is_empty(&self) -> bool {
+        self.requests.is_empty() && self.queries.is_empty()
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Link {
+    pub(super) queue: Mutex<Queue>,
+    pub(super) watch: Arc<Watch>,
+}
+
+impl Link {
+    /// Gives the work back if the link is no longer open.
+    pub(super) fn push<W>(&self, work: W, lane: fn(&mut Queue) -> &mut Vec<W>) -> Result<(), W> {
+        let mut queue = self.queue.lock();
+        if queue.phase != Phase::Open {
+            return Err(work);
+        }
+        let lane = lane(&mut queue);
+        if lane.len() < MAX_QUEUED {
+            lane.push(work);
+        }
+        wake(queue);
+        Ok(())
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        self.queue.lock().phase == Phase::Open
+    }
+
+    pub(super) fn advance_to(&self, phase: Phase) {
+        let mut queue = self.queue.lock();
+        queue.phase = queue.phase.max(phase);
+        // Under the lock, so that the driver cannot extend it afterwards.
+        self.watch.hold_until(0);
+        let _failed = (phase == Phase::Closed)
+            .then(|| (std::mem::take(&mut queue.requests), std::mem::take(&mut queue.queries)));
+        wake(queue);
+    }
+}
+
+fn wake(mut queue: parking_lot::MutexGuard<'_, Queue>) {
+    let driver = queue.driver.take();
+    drop(queue);
+    if let Some(driver) = driver {
+        driver.wake();
+    }
+}

@@ -1,0 +1,94 @@
+//! The timeout of a connection.
+//!
+//! It counts only time in which we were listening and the node said nothing. So a runtime that is
+//! blocked or overloaded cannot trip the breaker of a healthy node, and no call needs a timer of
+//! its own.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::task::Context;
+use std::time::{Duration, Instant};
+
+use tokio::time::Sleep;
+
+/// Less traffic than this in one tick is a trickle, not progress.
+const PROGRESS_BYTES: usize = 4096;
+
+/// A reading of how long the node has been silent in all.
+#[derive(Clone, Copy)]
+pub(super) struct Mark(Duration);
+
+pub(super) struct Patience {
+    timeout: Duration,
+    tick: Duration,
+    timer: Pin<Box<Sleep>>,
+    /// Whether the timer is set for the next heartbeat rather than the next tick.
+    dozing: bool,
+    last_tick: Instant,
+    silence: Duration,
+    answered: bool,
+    pub(super) traffic: Arc<AtomicUsize>,
+}
+
+impl Patience {
+    pub(super) fn new(timeout: Duration) -> Self {
+        let tick = (timeout / 25).clamp(Duration::from_millis(1), Duration::from_millis(50));
+        Self {
+            timeout,
+            tick,
+            timer: Box::pin(tokio::time::sleep(tick)),
+            dozing: false,
+            last_tick: Instant::now(),
+            silence: Duration::ZERO,
+            answered: false,
+            traffic: Arc::default(),
+        }
+    }
+
+    /// Starts the clock on a piece of work.
+    pub(super) fn mark(&mut self) -> Mark {
+        if std::mem::take(&mut self.dozing) {
+            self.last_tick = Instant::now();
+            self.set_timer(self.tick);
+        }
+        // Part of the current tick passed before the work came.
+        Mark(self.silence + self.tick)
+    }
+
+    pub(super) fn note_answer(&mut self) {
+        self.answered = true;
+    }
+
+    pub(super) fn ran_out_since(&self, mark: Mark) -> bool {
+        self.silence >= mark.0 + self.timeout
+    }
+
+    /// Whether the timer fired. With no work under way, `doze` says how long it may then rest.
+    pub(super) fn poll_tick(
+        &mut self,
+        cx: &mut Context<'_>,
+        doze: impl FnOnce() -> Option<Duration>,
+    ) -> bool {
+        if self.timer.as_mut().poll(cx).is_pending() {
+            return false;
+        }
+        let elapsed = std::mem::replace(&mut self.last_tick, Instant::now()).elapsed();
+        let answered = std::mem::take(&mut self.answered);
+        if self.traffic.swap(0, Ordering::Relaxed) < PROGRESS_BYTES && !answered {
+            // A late tick means that we were not listening.
+            self.silence += elapsed.min(2 * self.tick + Duration::from_millis(1));
+        }
+        let doze = doze().filter(|_| !answered);
+        self.dozing = doze.is_some();
+        self.set_timer(doze.unwrap_or(self.tick));
+        if self.timer.as_mut().poll(cx).is_ready() {
+            cx.waker().wake_by_ref();
+        }
+        true
+    }
+
+    fn set_timer(&mut self, after: Duration) {
+        self.timer.as_mut().reset(tokio::time::Instant::now() + after);
+    }
+}

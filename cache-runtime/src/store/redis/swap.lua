@@ -1,0 +1,37 @@
+-- Compare-and-swap on many keys. Each key has four arguments: a verb, the prefix that its string
+-- must start with (empty: there must be no string), bytes, and milliseconds.
+-- Returns what did not succeed, as pairs: the key's position, then '' or the server's error.
+local call, failures = redis.pcall, {}
+
+for position, key in ipairs(KEYS) do
+  local at = position * 4
+  local verb, expect, bytes, millis = ARGV[at - 3], ARGV[at - 2], ARGV[at - 1], ARGV[at]
+
+  local result = expect == '' and verb == 's' and call('SET', key, bytes, 'NX', 'PX', millis)
+  if not result then
+    -- An error here is a key of another type, which counts as no string.
+    local head = call('GETRANGE', key, '0', expect == '' and '0' or #expect - 1)
+    if head ~= expect and (expect ~= '' or type(head) == 'string') then
+      result = { err = '' }
+    elseif verb == 's' then
+      result = call('SET', key, bytes, 'PX', millis)
+    elseif verb == 'f' then
+      result = call('SET', key, bytes)
+    elseif verb == 'd' then
+      result = call('UNLINK', key)
+    else
+      result = bytes ~= '' and call('SETRANGE', key, '0', bytes)
+      local left = redis.call('PTTL', key)
+      if left >= 0 and left < tonumber(millis) then
+        redis.call('PEXPIRE', key, string.format('%d', 2 * millis))
+      end
+    end
+  end
+
+  if type(result) == 'table' and result.err then
+    failures[#failures + 1] = position
+    failures[#failures + 1] = result.err
+  end
+end
+
+return failures

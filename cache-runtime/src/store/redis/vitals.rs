@@ -1,0 +1,62 @@
+//! What each heartbeat learns of a node: its clock, its role and its replication history.
+
+use std::num::NonZeroU64;
+use std::time::Instant;
+
+use redis::{InfoDict, Pipeline, Value};
+
+use super::dial::Trouble;
+use crate::time::Millis;
+
+pub(super) struct Vitals {
+    /// The node's clock in microseconds, at a moment on ours. The host's wall clock is never read.
+    clock: (u64, Instant),
+    pub(super) history: Option<NonZeroU64>,
+}
+
+impl Vitals {
+    pub(super) fn question() -> Pipeline {
+        let mut pipeline = Pipeline::new();
+        pipeline.cmd("TIME").cmd("INFO").arg("replication");
+        pipeline
+    }
+
+    pub(super) fn read(
+        answers: Vec<Value>,
+        asked: Instant,
+        earlier: Option<&Self>,
+    ) -> Result<Self, Trouble> {
+        let mut answers = answers.into_iter();
+        let time = answers.next().unwrap_or_default().extract_error()?;
+        let (seconds, micros): (u32, u32) = redis::from_redis_value(time).map_err(|_| {
+            Trouble::Refused("the server does not answer TIME as Redis does".into())
+        })?;
+        // A user may be denied INFO, and then does without Bloom filters.
+        let info: Option<InfoDict> =
+            answers.next().and_then(|info| redis::from_redis_value(info).ok());
+        let field = |name| info.as_ref()?.get::<String>(name);
+        if field("role").is_some_and(|role| role == "slave" || role == "replica") {
+            return Err(Trouble::Down("the node is a read-only replica".into()));
+        }
+
+        // The node read its clock at some point of the round trip. An estimate that fits is kept,
+        // so that an answer which we were slow to read does not move it.
+        let now = Instant::now();
+        let earliest = u64::from(seconds) * 1_000_000 + u64::from(micros);
+        let latest = earliest + now.duration_since(asked).as_micros() as u64;
+        let estimate = earlier.map_or(earliest, |earlier| earlier.micros_at(now));
+        Ok(Self {
+            clock: (estimate.clamp(earliest, latest), now),
+            history: field("master_replid")
+                .and_then(|id| NonZeroU64::new(xxhash_rust::xxh3::xxh3_64(id.as_bytes()))),
+        })
+    }
+
+    pub(super) fn now(&self) -> Millis {
+        self.micros_at(Instant::now()) / 1000
+    }
+
+    fn micros_at(&self, moment: Instant) -> u64 {
+        self.clock.0 + moment.duration_since(self.clock.1).as_micros() as u64
+    }
+}
