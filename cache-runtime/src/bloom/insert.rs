@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::layout::{SHARD_COUNTS, shard};
-use super::{Bloom, BloomOn, LIVE, SCRATCH};
+use super::{Bloom, BloomOn, LIVE, SCRATCH, shard_of_scratch};
 use crate::context::Context;
 use crate::invalidation::Owed;
-use crate::store::{Action, Key, Op, Ops, Prefix};
+use crate::store::{Action, Op, Ops, Prefix};
 use crate::{Cache, Error, key};
 
 const IDS_PER_TRIP: usize = 10_000;
@@ -81,22 +81,30 @@ impl Insert {
         self.owed.unsure = false;
         while !self.ids.is_empty() {
             let rest = self.ids.len().saturating_sub(IDS_PER_TRIP);
-            let ops = self.ops(&self.ids[rest..]);
-            let keys: Vec<_> = ops.iter().map(|op| op.key.clone()).collect();
-            for (key, reply) in keys.into_iter().zip(self.cache.0.store.ask(ops).await) {
-                if reply.into_wrote().is_err() {
-                    self.owed.targets.keys.extend(shard_and_scratch(&key));
-                }
+            // Once the scratch keys have answered, a rebuild either merges the bits, or has
+            // published before the second trip, or has yet to read the row from the database.
+            for suffix in [SCRATCH, LIVE] {
+                self.send(self.ops(&self.ids[rest..], suffix)).await;
             }
             self.ids.truncate(rest);
         }
         std::mem::replace(&mut self.owed, Owed::new(&self.cache)).discharge().await
     }
 
-    /// Each shard's scratch key goes first. A rebuild that publishes in between has then merged
-    /// the bits, and one that registers in between reads the row from the database.
-    fn ops(&self, ids: &[u128]) -> Ops {
+    /// Owes the deletion of each key that fails, and of the shard that it could become.
+    async fn send(&mut self, ops: Ops) {
+        let keys: Vec<_> = ops.iter().map(|op| op.key.clone()).collect();
+        for (key, reply) in keys.into_iter().zip(self.cache.0.store.ask(ops).await) {
+            if reply.into_wrote().is_err() {
+                self.owed.targets.keys.extend(shard_of_scratch(self.cache.prefix(), &key));
+                self.owed.targets.keys.insert(key);
+            }
+        }
+    }
+
+    fn ops(&self, ids: &[u128], suffix: &str) -> Ops {
         let layout = &self.bloom.layout;
+        let key = |shards, shard| self.bloom.shard_key(&self.cache, shards, shard, suffix);
         let mut bits = BTreeMap::<_, Vec<u32>>::new();
         for &id in ids {
             let block = 8 * layout.block(id) as u32;
@@ -106,30 +114,22 @@ impl Insert {
         }
         let mut ops = Ops::new();
         for (shard, bits) in bits {
-            for key in self.keys(layout.shards, shard) {
-                let expect = || Prefix::from_slice(&layout.digest.to_be_bytes());
-                ops.extend(bits.chunks(BITS_PER_OP).map(|bits| {
-                    Op::new(&key, Action::SetBits { expect: expect(), bits: bits.to_vec() })
-                }));
-            }
+            let key = key(layout.shards, shard);
+            ops.extend(bits.chunks(BITS_PER_OP).map(|bits| {
+                let expect = Prefix::from_slice(&layout.digest.to_be_bytes());
+                Op::new(&key, Action::SetBits { expect, bits: bits.to_vec() })
+            }));
         }
         // A build of the program with other parameters may have a filter of the same name.
         let foreign = shards_of(ids).into_iter().filter(|(shards, _)| *shards != layout.shards);
-        ops.extend(
-            foreign
-                .flat_map(|(shards, shard)| self.keys(shards, shard))
-                .map(|key| Op::delete(&key)),
-        );
+        ops.extend(foreign.map(|(shards, shard)| Op::delete(&key(shards, shard))));
         ops
-    }
-
-    fn keys(&self, shards: u32, shard: u32) -> [Key; 2] {
-        [SCRATCH, LIVE].map(|suffix| self.bloom.shard_key(&self.cache, shards, shard, suffix))
     }
 
     fn drop_shards_instead(&mut self) {
         for (shards, shard) in shards_of(&std::mem::take(&mut self.ids)) {
-            let keys = self.keys(shards, shard);
+            let keys = [SCRATCH, LIVE]
+                .map(|suffix| self.bloom.shard_key(&self.cache, shards, shard, suffix));
             self.owed.targets.keys.extend(keys);
         }
     }
@@ -144,9 +144,4 @@ impl Drop for Insert {
 /// Each id's shard under every possible number of shards.
 fn shards_of(ids: &[u128]) -> BTreeSet<(u32, u32)> {
     ids.iter().flat_map(|&id| SHARD_COUNTS.map(|shards| (shards, shard(id, shards)))).collect()
-}
-
-fn shard_and_scratch(either: &[u8]) -> [Key; 2] {
-    let live = either.strip_suffix(SCRATCH.as_bytes()).unwrap_or(either);
-    [live.into(), [live, SCRATCH.as_bytes()].concat().into()]
 }

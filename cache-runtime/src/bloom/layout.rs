@@ -38,8 +38,8 @@ impl Layout {
         let ideal_hashes = log2(1.0 / rate);
         // Blocks fill unevenly, which costs more the more bits an id has. The rest is a margin,
         // so that the rate is a bound and not an average.
-        let bits =
-            expected as f64 * ideal_hashes / std::f64::consts::LN_2 * (1.02 + ideal_hashes * 0.004);
+        let excess = 1.02 + ideal_hashes * 0.004 + (ideal_hashes - 16.0).max(0.0) * 0.01;
+        let bits = expected as f64 * ideal_hashes / std::f64::consts::LN_2 * excess;
         let blocks = (bits / BLOCK_BITS as f64) as u64 + 1;
         let mut level = 0;
         while blocks > SHARD_COUNTS[level] as u64 * MAX_BLOCKS {
@@ -111,4 +111,37 @@ const fn log2(mut x: f64) -> f64 {
         }
     }
     log
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// For the rates that are too small to measure. The ids in a block are Poisson distributed.
+    #[test]
+    fn the_size_keeps_every_rate_in_theory() {
+        let expected = 10_000_000;
+        for rate in std::iter::successors(Some(1e-9), |rate| Some(rate * 1.5).filter(|r| *r <= 0.5))
+        {
+            let Layout { shards, blocks, hashes, .. } = Layout::new(expected, rate);
+            let mean = expected as f64 / f64::from(shards * blocks);
+            let (mut log_chance, mut passed) = (-mean, 0.0);
+            for ids in 1..4000 {
+                log_chance += (mean / f64::from(ids)).ln();
+                let empty = (1.0 - 1.0 / f64::from(BLOCK_BITS)).powi(ids * hashes as i32);
+                passed += log_chance.exp() * (1.0 - empty).powi(hashes as i32);
+            }
+            assert!(
+                passed <= rate && passed > rate / 4.0,
+                "{passed:e} pass for a rate of {rate:e}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_hundred_million_ids_at_three_percent_fit_in_110_mb_of_small_keys() {
+        let layout = Layout::new(100_000_000, 0.03);
+        assert!(layout.shard_len() < 1 << 20);
+        assert!(layout.shards as usize * layout.shard_len() < 110_000_000);
+    }
 }

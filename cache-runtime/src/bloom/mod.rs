@@ -1,27 +1,41 @@
 //! A Bloom filter in plain Redis strings that says "absent" only when it can prove that it is whole.
 
+mod bitmap;
+mod build;
 mod info;
 mod insert;
+mod keep;
 mod layout;
 mod rebuild;
 
 use std::time::Duration;
 
 use futures_util::Stream;
+use futures_util::stream::BoxStream;
 use once_cell::sync::OnceCell;
 use serde::Serialize;
 use smallvec::SmallVec;
 
 pub use self::info::{BloomInfo, BloomState};
 pub(crate) use self::insert::Insert;
+pub use self::keep::KeptBuilt;
 use self::layout::{BLOCK_LEN, Layout};
-pub use self::rebuild::{KeptBuilt, Rebuild, RebuildProgress};
+pub use self::rebuild::{Rebuild, RebuildProgress};
 use crate::store::{Action, Key, Op, Reply};
 use crate::{Cache, Error, context, key};
+
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// The start of every filter's keys.
 pub(crate) fn family(prefix: &str) -> String {
     format!("{prefix}:#bloom")
+}
+
+/// The shard that `key` would be published as, if it is a scratch key. Whatever is done to both must
+/// be done to the scratch key first and be confirmed, since a redirect can reorder two commands.
+pub(crate) fn shard_of_scratch(prefix: &str, key: &[u8]) -> Option<Key> {
+    let shard = key.strip_suffix(SCRATCH.as_bytes())?;
+    shard.starts_with(family(prefix).as_bytes()).then(|| shard.into())
 }
 
 /// The set of ids that exist, shared by all processes, for turning away lookups of ids that do not.
@@ -118,7 +132,7 @@ impl Bloom {
         self.on_current().insert(id).await
     }
 
-    /// Adds many ids, in one round trip for each 10,000.
+    /// Adds many ids, in two round trips for each 10,000.
     ///
     /// # Errors
     /// As for [`insert`](Self::insert). The other ids are still added.
@@ -139,7 +153,7 @@ impl Bloom {
     where
         S: Stream<Item = Result<T, E>> + Send + 'a,
         T: Serialize + 'a,
-        E: Into<Box<dyn std::error::Error + Send + Sync>> + 'a,
+        E: Into<BoxError> + 'a,
     {
         Rebuild::new(|| self.on_current(), open)
     }
@@ -147,16 +161,44 @@ impl Bloom {
     /// Starts a task that rebuilds the filter whenever it is missing, incomplete or past half its
     /// [`max_age`](Self::max_age). Every process may call this; one of them does each rebuild.
     ///
+    /// For a stream that borrows, as those of sqlx do, see [`keep_built_from`](Self::keep_built_from).
+    ///
     /// # Panics
     /// Outside a Tokio runtime.
     pub fn keep_built<F, S, T, E>(&'static self, open: F) -> KeptBuilt
     where
         F: FnMut() -> S + Send + 'static,
-        S: Stream<Item = Result<T, E>> + Send,
-        T: Serialize,
-        E: Into<Box<dyn std::error::Error + Send + Sync>>,
+        S: Stream<Item = Result<T, E>> + Send + 'static,
+        T: Serialize + 'static,
+        E: Into<BoxError> + 'static,
     {
         self.on_current().keep_built(open)
+    }
+
+    /// As [`keep_built`](Self::keep_built), for a stream that borrows from `source`. With sqlx:
+    /// `keep_built_from(pool, |pool| sqlx::query_scalar::<_, i64>("SELECT id FROM users").fetch(pool))`.
+    ///
+    /// ```
+    /// # use {cache_runtime::{Bloom, Cache}, futures_util::{StreamExt, stream}};
+    /// static SKUS: Bloom = Bloom::new("skus", 1000, 0.01);
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// # Cache::memory().install().unwrap();
+    /// let catalogue = vec![1, 2, 3];
+    /// SKUS.keep_built_from(catalogue, |all| stream::iter(all).map(|&sku| std::io::Result::Ok(sku)).boxed());
+    /// # }
+    /// ```
+    ///
+    /// # Panics
+    /// Outside a Tokio runtime.
+    pub fn keep_built_from<D, F, T, E>(&'static self, source: D, open: F) -> KeptBuilt
+    where
+        D: Send + Sync + 'static,
+        F: FnMut(&D) -> BoxStream<'_, Result<T, E>> + Send + 'static,
+        T: Serialize + 'static,
+        E: Into<BoxError> + 'static,
+    {
+        self.on_current().keep_built_from(source, open)
     }
 
     /// The filter's state, age, size and fill.
@@ -177,6 +219,10 @@ impl Bloom {
             .chain(part.iter().flat_map(|part| [":", part]));
         pieces.chain(["}", suffix]).for_each(|piece| key.extend_from_slice(piece.as_bytes()));
         key[..].into()
+    }
+
+    fn lock_key(&self, cache: &Cache) -> Key {
+        self.key(cache, &["lock"], "")
     }
 
     fn shard_key(&self, cache: &Cache, shards: u32, shard: u32, suffix: &str) -> Key {
@@ -226,7 +272,7 @@ impl BloomOn {
     where
         S: Stream<Item = Result<T, E>> + Send + 'a,
         T: Serialize + 'a,
-        E: Into<Box<dyn std::error::Error + Send + Sync>> + 'a,
+        E: Into<BoxError> + 'a,
     {
         let filter = self.clone();
         Rebuild::new(|| filter, open)

@@ -145,21 +145,23 @@ impl Near {
             Copy { terms, touched: AtomicU32::new(u32::MAX), value },
             &guard,
         );
-        let mut heaviest = weight;
         // A replaced item is listed too, under the key that is still in use.
-        for (key, weight) in evicted.iter().filter(|(key, _)| !weights.contains_key(key)) {
+        for (key, _) in evicted.iter().filter(|(key, _)| !weights.contains_key(key)) {
             self.index.remove(key, &guard);
-            heaviest = heaviest.max(*weight);
         }
-        if heaviest >= HEAVY {
+        if evicted.iter().any(|(_, weight)| *weight >= HEAVY) {
             papaya::Guard::flush(&guard);
         }
     }
 
     pub(crate) fn remove(&self, key: &[u8]) {
         let mut weights = self.weights.lock();
-        if weights.remove(key).is_some() {
-            self.index.pin().remove(key);
+        if let Some((_, weight)) = weights.remove(key) {
+            let guard = self.index.guard();
+            self.index.remove(key, &guard);
+            if weight >= HEAVY {
+                papaya::Guard::flush(&guard);
+            }
         }
     }
 
