@@ -3,26 +3,38 @@
 -- Returns what did not succeed, as pairs: the key's position, then '' or the server's error.
 local call, failures = redis.pcall, {}
 
+-- Redis stops enforcing maxmemory once a script has written, and lets a deletion through when it
+-- is full. So before the first one, ask with a write that changes nothing.
+local full
+local function check_memory(position, key)
+  if full == nil and position < #KEYS then
+    local answer = call('SETRANGE', key, '0', '')
+    full = type(answer) == 'table' and string.find(answer.err, 'OOM', 1, true) ~= nil and answer
+  end
+end
+
 for position, key in ipairs(KEYS) do
   local at = position * 4
   local verb, expect, bytes, millis = ARGV[at - 3], ARGV[at - 2], ARGV[at - 1], ARGV[at]
 
-  local result = expect == '' and verb == 's' and call('SET', key, bytes, 'NX', 'PX', millis)
+  local result = expect == '' and verb == 's' and (full or call('SET', key, bytes, 'NX', 'PX', millis))
   if not result then
     -- An error here is a key of another type, which counts as no string.
     local head = call('GETRANGE', key, '0', expect == '' and '0' or #expect - 1)
     if head ~= expect and (expect ~= '' or type(head) == 'string') then
       result = { err = '' }
     elseif verb == 's' then
-      result = call('SET', key, bytes, 'PX', millis)
+      result = full or call('SET', key, bytes, 'PX', millis)
     elseif verb == 'f' then
-      result = call('SET', key, bytes)
+      result = full or call('SET', key, bytes)
     elseif verb == 'd' then
+      check_memory(position, key)
       result = call('UNLINK', key)
     else
-      result = bytes ~= '' and call('SETRANGE', key, '0', bytes)
+      result = bytes ~= '' and (full or call('SETRANGE', key, '0', bytes))
       local left = redis.call('PTTL', key)
       if left >= 0 and left < tonumber(millis) then
+        check_memory(position, key)
         redis.call('PEXPIRE', key, string.format('%d', 2 * millis))
       end
     end
