@@ -2,11 +2,12 @@
 
 use std::sync::atomic::Ordering;
 
+use futures_util::FutureExt;
 use tokio::time::{Instant, timeout_at};
 
 use super::Cache;
 use crate::Error;
-use crate::store::Observer;
+use crate::store::{Backend, Observer};
 
 /// An outage that lasts until this is dropped. See [`Cache::simulate_outage`].
 #[derive(Debug)]
@@ -38,6 +39,7 @@ impl Cache {
             timeout_at(last_call, self.0.refreshes.finish()),
             self.hasten_delayed(last_call.into_std())
         );
+        self.replay_if_embedded();
         self.drain_backlog(start + patience).await
     }
 
@@ -59,11 +61,26 @@ impl Cache {
         tracing::warn!("a simulated Redis outage has begun");
         SimulatedOutage(self.clone())
     }
+
+    /// The embedded store answers at once, so its queue need not wait for the upkeep thread. A
+    /// test on a paused clock would not wait for it either.
+    fn replay_if_embedded(&self) {
+        if !matches!(self.0.store.backend, Backend::Memory(_)) {
+            return;
+        }
+        let start = std::time::Instant::now();
+        let mut replay = tokio::task::unconstrained(self.0.local.recovering());
+        // Pending only while that thread finishes a replay of its own.
+        while (&mut replay).now_or_never().is_none() && start.elapsed().as_secs() < 1 {
+            std::thread::yield_now();
+        }
+    }
 }
 
 impl Drop for SimulatedOutage {
     fn drop(&mut self) {
         self.0.0.store.drills.fetch_sub(1, Ordering::AcqRel);
+        self.0.replay_if_embedded();
         self.0.0.backlog.retry_now();
         tracing::info!("a simulated Redis outage has ended");
     }
