@@ -40,6 +40,7 @@ impl Redis {
             topology_doubted: Default::default(),
             outages: Default::default(),
             refusals: Default::default(),
+            rejections: Default::default(),
             no_tracking: std::sync::Once::new(),
         });
         let redis = Arc::new(Self { routes: Routes::new(settings.clone()), settings });
@@ -60,7 +61,9 @@ impl Redis {
         if let Some(scout) = &mut scout {
             match scout.survey(patience).await {
                 Ok(layout) => redis.routes.adopt(layout),
-                Err(Trouble::Refused(cause)) if redis.settings.cluster => {
+                Err(Trouble::Refused(cause))
+                    if redis.settings.cluster || !cause.starts_with("authentication") =>
+                {
                     return Err(Kind::Refused(cause).into());
                 }
                 Err(Trouble::Refused(cause)) => {
@@ -111,8 +114,12 @@ impl Redis {
             Some("cluster") if !self.settings.cluster => Err(Trouble::Refused(
                 "the server is part of a cluster: use a redis+cluster:// URL".into(),
             )),
-            _ => Vitals::read(connection.ask_all(&Vitals::question()).await?, Instant::now(), None)
-                .map(drop),
+            _ => Vitals::read(
+                connection.ask_all(&Vitals::question(self.settings.cluster)).await?,
+                Instant::now(),
+                None,
+            )
+            .map(drop),
         }
     }
 }

@@ -10,7 +10,7 @@ use redis::{
     RedisConnectionInfo, RedisError, Value,
 };
 
-use super::socket::Socket;
+use super::socket::{Alert, Socket};
 use super::tls;
 use super::url::Address;
 use crate::store::Observer;
@@ -34,6 +34,10 @@ impl Trouble {
     pub(super) fn timeout() -> Self {
         Self::Down("no answer within the timeout".into())
     }
+
+    fn or_alert(self, alert: &Alert) -> Self {
+        alert.get().map_or(self, |alert| Self::Refused(format!("TLS failed: {alert}")))
+    }
 }
 
 impl From<std::io::Error> for Trouble {
@@ -52,14 +56,14 @@ impl From<RedisError> for Trouble {
         let passing =
             matches!(error.code(), Some("LOADING" | "BUSY" | "MASTERDOWN" | "CLUSTERDOWN"))
                 || text.contains("max number of clients");
-        if error.kind() == ErrorKind::AuthenticationFailed || error.code() == Some("WRONGPASS") {
+        if passing || error.is_io_error() {
+            Self::Down(text)
+        } else if error.kind() == ErrorKind::AuthenticationFailed
+            || error.code() == Some("WRONGPASS")
+        {
             Self::Refused("authentication failed: check the user name and the password".into())
         } else if error.code() == Some("NOAUTH") {
             Self::Refused("authentication failed: the server needs a password".into())
-        } else if text.contains("fatal alert") {
-            Self::Refused(format!("TLS failed: {text}"))
-        } else if error.is_io_error() || passing {
-            Self::Down(text)
         } else {
             Self::Refused(text)
         }
@@ -78,6 +82,7 @@ pub(super) struct Connection {
     pub(super) driver: BoxFuture<'static, ()>,
     /// Whether the server pushes changes of the keys that this connection asks it to watch.
     pub(super) tracking: bool,
+    alert: Alert,
 }
 
 impl Dialer {
@@ -124,9 +129,11 @@ impl Dialer {
                 Ok::<(), redis::aio::SendError>(())
             });
         }
-        let (commands, driver) =
-            MultiplexedConnection::new_with_config(&login, socket, config).await?;
-        Ok(Connection { commands, driver: Box::pin(driver), tracking: false })
+        let alert = socket.alert.clone();
+        let (commands, driver) = MultiplexedConnection::new_with_config(&login, socket, config)
+            .await
+            .map_err(|error| Trouble::from(error).or_alert(&alert))?;
+        Ok(Connection { commands, driver: Box::pin(driver), tracking: false, alert })
     }
 }
 
@@ -154,6 +161,10 @@ impl Connection {
     }
 
     pub(super) async fn ask_all(&mut self, pipeline: &Pipeline) -> Result<Vec<Value>, Trouble> {
+        self.exchange(pipeline).await.map_err(|trouble| trouble.or_alert(&self.alert))
+    }
+
+    async fn exchange(&mut self, pipeline: &Pipeline) -> Result<Vec<Value>, Trouble> {
         let answers = self.commands.send_packed_commands(pipeline, 0, pipeline.len());
         let mut answers = std::pin::pin!(answers);
         tokio::select! {

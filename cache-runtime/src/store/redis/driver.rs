@@ -28,6 +28,8 @@ const HEARTBEAT: Duration = Duration::from_millis(500);
 const VOUCHES_FOR: Millis = 1800;
 /// Batches in flight. Callers who find the window full share the next batch.
 const WINDOW: usize = 8;
+/// One for each round trip of the longest handshake.
+const HANDSHAKE_TIMEOUTS: u8 = 8;
 
 enum Work {
     Batch(Batch),
@@ -65,9 +67,8 @@ pub(super) fn drive(
     tokio::task::unconstrained(async move {
         let _closer = closer;
         let mut patience = Patience::new(settings.timeout);
-        let since = patience.mark();
         let mut driver = None;
-        let ended = match connect(&address, &settings, &mut patience, since).await {
+        let ended = match connect(&link, &address, &settings, &mut patience).await {
             Err(trouble) => Err(trouble),
             Ok((connection, vitals, coarse)) => {
                 let driver = driver.insert(Driver {
@@ -82,7 +83,7 @@ pub(super) fn drive(
                     vitals,
                     patience,
                     in_flight: VecDeque::new(),
-                    queued_since: Some(since),
+                    queued_since: None,
                     last_heartbeat: Instant::now(),
                     gather: false,
                 });
@@ -98,25 +99,40 @@ pub(super) fn drive(
     })
 }
 
+/// A handshake takes several round trips, so a distant node can need more than one timeout for it.
+/// Callers are let go after one, but the handshake goes on for as long as the node keeps answering.
 async fn connect(
+    link: &Link,
     address: &Address,
     settings: &Settings,
     patience: &mut Patience,
-    since: Mark,
 ) -> Result<(Connection, Vitals, Millis), Trouble> {
     let traffic = patience.traffic.clone();
     let mut connecting = std::pin::pin!(async {
         let observer = (!settings.resp2).then_some(&settings.observer);
         let mut connection = settings.dialer.dial(address, observer, &traffic).await?;
         let (asked, coarse) = (Instant::now(), coarse_now());
-        let vitals = Vitals::read(connection.ask_all(&Vitals::question()).await?, asked, None)?;
+        let vitals = Vitals::read(
+            connection.ask_all(&Vitals::question(settings.cluster)).await?,
+            asked,
+            None,
+        )?;
         Ok((connection, vitals, coarse))
     });
-    poll_fn(|cx| match connecting.as_mut().poll(cx) {
-        Poll::Pending if patience.poll_tick(cx, || None) && patience.ran_out_since(since) => {
-            Poll::Ready(Err(Trouble::timeout()))
+    let (mut since, mut timeouts) = (patience.mark(), 0);
+    poll_fn(|cx| {
+        let progress = connecting.as_mut().poll(cx);
+        if progress.is_ready() || !patience.poll_tick(cx, || None) {
+            return progress;
         }
-        progress => progress,
+        if patience.is_stalled() || timeouts == HANDSHAKE_TIMEOUTS || link.is_closed() {
+            return Poll::Ready(Err(Trouble::timeout()));
+        }
+        if patience.ran_out_since(since) && patience.has_stirred_since(since) {
+            (since, timeouts) = (patience.mark(), timeouts + 1);
+            link.fail_queued();
+        }
+        Poll::Pending
     })
     .await
 }
@@ -285,7 +301,7 @@ impl Driver {
             self.last_heartbeat = Instant::now();
             let work = Work::Heartbeat { asked: self.last_heartbeat, coarse: coarse_now() };
             let since = self.patience.mark();
-            self.send(work, Vitals::question(), since, cx);
+            self.send(work, Vitals::question(self.settings.cluster), since, cx);
         }
         Ok(())
     }

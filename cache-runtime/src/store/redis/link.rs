@@ -43,6 +43,11 @@ impl Queue {
     pub(super) fn is_empty(&self) -> bool {
         self.requests.is_empty() && self.queries.is_empty()
     }
+
+    /// To be dropped outside the lock, since that wakes its callers.
+    fn take_work(&mut self) -> (Vec<Request>, Vec<Query>) {
+        (std::mem::take(&mut self.requests), std::mem::take(&mut self.queries))
+    }
 }
 
 #[derive(Default)]
@@ -70,13 +75,20 @@ impl Link {
         self.queue.lock().phase == Phase::Open
     }
 
+    pub(super) fn is_closed(&self) -> bool {
+        self.queue.lock().phase == Phase::Closed
+    }
+
+    pub(super) fn fail_queued(&self) {
+        let _failed = self.queue.lock().take_work();
+    }
+
     pub(super) fn advance_to(&self, phase: Phase) {
         let mut queue = self.queue.lock();
         queue.phase = queue.phase.max(phase);
         // Under the lock, so that the driver cannot extend it afterwards.
         self.watch.hold_until(0);
-        let _failed = (phase == Phase::Closed)
-            .then(|| (std::mem::take(&mut queue.requests), std::mem::take(&mut queue.queries)));
+        let _failed = (phase == Phase::Closed).then(|| queue.take_work());
         wake(queue);
     }
 }

@@ -49,7 +49,17 @@ struct Settings {
     topology_doubted: Notify,
     outages: Throttle,
     refusals: Throttle,
+    rejections: Throttle,
     no_tracking: std::sync::Once,
+}
+
+impl Settings {
+    /// An outage that will not pass by itself must say so, even if it began as one that could.
+    fn warn_if_refused(&self, trouble: &dial::Trouble) {
+        if matches!(trouble, dial::Trouble::Refused(_)) && self.rejections.admits() {
+            tracing::warn!(cause = %trouble, "Redis refuses the cache's connection");
+        }
+    }
 }
 
 pub(crate) struct Redis {
@@ -109,13 +119,16 @@ impl Redis {
             pattern.push(byte);
         }
         pattern.push(b'*');
-        // Keys that move during a pass can dodge it, so a change of slots calls for another.
+        // A key that migrates during a pass can dodge it, and the slots show that only once the
+        // migration is over. So a cluster gets two passes, and a change of slots calls for another.
+        let mut last = !self.settings.cluster;
         loop {
             let table = self.routes.table.load_full();
             let sweeps =
                 table.primaries().into_iter().map(|node| self.sweep(node, family, &pattern));
             futures_util::future::join_all(sweeps).await.into_iter().collect::<Result<(), _>>()?;
-            if Arc::ptr_eq(&table, &self.routes.table.load()) {
+            if std::mem::replace(&mut last, true) && Arc::ptr_eq(&table, &self.routes.table.load())
+            {
                 return if table.covers_all_slots() { Ok(()) } else { Err(Fault::Unreachable) };
             }
         }

@@ -62,6 +62,14 @@ impl Node {
         self.query(redis::cmd("TIME")).await.is_ok()
     }
 
+    /// A paused node answers reads, but one write stalls the whole connection. A script counts as
+    /// a write and needs no key.
+    async fn holds_writes_back(self: &Arc<Self>) -> bool {
+        let mut script = redis::cmd("EVAL");
+        script.arg("return 1").arg(0);
+        matches!(self.query(script).await, Err(Fault::Unreachable))
+    }
+
     fn enqueue<W>(self: &Arc<Self>, mut work: W, lane: fn(&mut Queue) -> &mut Vec<W>) {
         let Ok(runtime) = Handle::try_current().or_else(|_| background::start().cloned()) else {
             return;
@@ -105,7 +113,7 @@ impl Node {
     /// Opens the breaker, until a probe finds the node well.
     pub(super) fn trip(self: &Arc<Self>, trouble: &Trouble) {
         if self.down.swap(true, Ordering::AcqRel) {
-            return;
+            return self.settings.warn_if_refused(trouble);
         }
         let logged = self.settings.outages.admits();
         if logged {
@@ -120,7 +128,7 @@ impl Node {
 async fn probe(node: Weak<Node>, logged: bool) {
     let since = Instant::now();
     while let Some(node) = node.upgrade() {
-        if node.answers().await {
+        if node.answers().await && !node.holds_writes_back().await {
             let _ = tokio::time::timeout(REPLAY_TIME, node.settings.observer.recovering()).await;
             node.down.store(false, Ordering::Release);
             if logged {

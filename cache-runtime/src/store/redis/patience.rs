@@ -27,6 +27,8 @@ pub(super) struct Patience {
     dozing: bool,
     last_tick: Instant,
     silence: Duration,
+    /// `silence` as of the last tick with any traffic at all.
+    stirred: Duration,
     answered: bool,
     pub(super) traffic: Arc<AtomicUsize>,
 }
@@ -41,6 +43,7 @@ impl Patience {
             dozing: false,
             last_tick: Instant::now(),
             silence: Duration::ZERO,
+            stirred: Duration::ZERO,
             answered: false,
             traffic: Arc::default(),
         }
@@ -64,6 +67,15 @@ impl Patience {
         self.silence >= mark.0 + self.timeout
     }
 
+    /// Whether not one byte has moved for a whole timeout.
+    pub(super) fn is_stalled(&self) -> bool {
+        self.ran_out_since(Mark(self.stirred + self.tick))
+    }
+
+    pub(super) fn has_stirred_since(&self, mark: Mark) -> bool {
+        self.stirred > mark.0
+    }
+
     /// Whether the timer fired. With no work under way, `doze` says how long it may then rest.
     pub(super) fn poll_tick(
         &mut self,
@@ -75,7 +87,11 @@ impl Patience {
         }
         let elapsed = std::mem::replace(&mut self.last_tick, Instant::now()).elapsed();
         let answered = std::mem::take(&mut self.answered);
-        if self.traffic.swap(0, Ordering::Relaxed) < PROGRESS_BYTES && !answered {
+        let traffic = self.traffic.swap(0, Ordering::Relaxed);
+        if traffic > 0 {
+            self.stirred = self.silence;
+        }
+        if traffic < PROGRESS_BYTES && !answered {
             // A late tick means that we were not listening.
             self.silence += elapsed.min(2 * self.tick + Duration::from_millis(1));
         }

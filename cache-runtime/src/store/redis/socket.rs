@@ -2,8 +2,8 @@
 
 use std::io;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
@@ -18,7 +18,12 @@ impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 pub(super) struct Socket {
     stream: Box<dyn Stream>,
     traffic: Arc<AtomicUsize>,
+    pub(super) alert: Alert,
 }
+
+/// Why TLS failed after the handshake, which is when TLS 1.3 turns down a client's certificate.
+/// redis-rs passes the reason on only if it happens to be waiting for an answer.
+pub(super) type Alert = Arc<OnceLock<String>>;
 
 impl Socket {
     pub(super) async fn open(
@@ -40,7 +45,12 @@ impl Socket {
             #[cfg(not(unix))]
             Address::Unix(_) => return Err(io::ErrorKind::Unsupported.into()),
         };
-        Ok(Self { stream, traffic })
+        Ok(Self { stream, traffic, alert: Alert::default() })
+    }
+
+    /// A write fails once the server has hung up, and its last words may still be unread.
+    fn read_last_words(&mut self, cx: &mut Context<'_>) {
+        let _ = Pin::new(self).poll_read(cx, &mut ReadBuf::new(&mut [0; 64]));
     }
 }
 
@@ -51,7 +61,11 @@ impl AsyncRead for Socket {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
-        ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
+        ready!(Pin::new(&mut self.stream).poll_read(cx, buffer)).inspect_err(|error| {
+            if error.kind() == io::ErrorKind::InvalidData {
+                self.alert.get_or_init(|| error.to_string());
+            }
+        })?;
         self.traffic.fetch_add(buffer.filled().len() - before, Ordering::Relaxed);
         Poll::Ready(Ok(()))
     }
@@ -63,13 +77,17 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let written = ready!(Pin::new(&mut self.stream).poll_write(cx, bytes))?;
+        let written = ready!(Pin::new(&mut self.stream).poll_write(cx, bytes))
+            .inspect_err(|_| self.read_last_words(cx))?;
         self.traffic.fetch_add(written, Ordering::Relaxed);
         Poll::Ready(Ok(written))
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(cx)
+        Poll::Ready(
+            ready!(Pin::new(&mut self.stream).poll_flush(cx))
+                .inspect_err(|_| self.read_last_words(cx)),
+        )
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

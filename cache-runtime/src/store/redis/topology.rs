@@ -16,6 +16,8 @@ pub(super) const SLOTS: u16 = 16384;
 const SENTINEL_INTERVAL: Duration = Duration::from_millis(250);
 const CLUSTER_INTERVAL: Duration = Duration::from_secs(1);
 const HURRIED_INTERVAL: Duration = Duration::from_millis(100);
+/// For one source, a new connection included. No caller waits for it.
+const SURVEY_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The primary of each range of slots.
 pub(super) type Layout = Vec<(RangeInclusive<u16>, Address)>;
@@ -72,8 +74,13 @@ impl Scout {
         let layout = match &self.service {
             Some(service) => {
                 let mut question = redis::cmd("SENTINEL");
-                let answer =
-                    connection.ask(question.arg("get-master-addr-by-name").arg(service)).await?;
+                question.arg("get-master-addr-by-name").arg(service);
+                let answer = connection.ask(&question).await.map_err(|trouble| match trouble {
+                    Trouble::Refused(cause) if cause.contains("unknown command") => {
+                        Trouble::Refused("the server is not a sentinel: use a redis:// URL".into())
+                    }
+                    other => other,
+                })?;
                 let (host, port) = redis::from_redis_value(answer).map_err(|_| {
                     Trouble::Refused(format!("the sentinels know no service called {service:?}"))
                 })?;
@@ -115,8 +122,9 @@ impl Scout {
         let interval = if self.service.is_some() { SENTINEL_INTERVAL } else { CLUSTER_INTERVAL };
         while let Some(redis) = redis.upgrade() {
             let settings = redis.settings.clone();
-            if let Ok(layout) = self.survey(settings.timeout.min(Duration::from_secs(1))).await {
-                redis.routes.adopt(layout);
+            match self.survey(SURVEY_TIMEOUT).await {
+                Ok(layout) => redis.routes.adopt(layout),
+                Err(trouble) => settings.warn_if_refused(&trouble),
             }
             let healthy = redis.routes.is_healthy();
             drop(redis);

@@ -70,9 +70,9 @@ fn parse_unix(rest: &str) -> Result<Url, Error> {
 fn parse_tcp(rest: &str, variant: &str, tls: bool) -> Result<Url, Error> {
     let (authority, tail) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
     let (path, query) = tail.split_at(tail.find('?').unwrap_or(tail.len()));
-    if tail.contains('#') || path.contains('@') {
+    if tail.contains(['#', '@']) {
         return Err(Error::config(
-            "the URL has a stray `#` or `@`: percent-encode `#`, `/` and `?` in a password \
+            "the URL has a stray `#` or `@`: percent-encode `#`, `@`, `/` and `?` in a password \
              (`#insecure` is not supported; give the builder your CA instead)",
         ));
     }

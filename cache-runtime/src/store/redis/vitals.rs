@@ -15,9 +15,12 @@ pub(super) struct Vitals {
 }
 
 impl Vitals {
-    pub(super) fn question() -> Pipeline {
+    pub(super) fn question(cluster: bool) -> Pipeline {
         let mut pipeline = Pipeline::new();
         pipeline.cmd("TIME").cmd("INFO").arg("replication");
+        if cluster {
+            pipeline.cmd("CLUSTER").arg("INFO");
+        }
         pipeline
     }
 
@@ -32,11 +35,16 @@ impl Vitals {
             Trouble::Refused("the server does not answer TIME as Redis does".into())
         })?;
         // A user may be denied INFO, and then does without Bloom filters.
-        let info: Option<InfoDict> =
-            answers.next().and_then(|info| redis::from_redis_value(info).ok());
+        let mut next_info = || redis::from_redis_value::<InfoDict>(answers.next()?).ok();
+        let (info, cluster) = (next_info(), next_info());
         let field = |name| info.as_ref()?.get::<String>(name);
         if field("role").is_some_and(|role| role == "slave" || role == "replica") {
             return Err(Trouble::Down("the node is a read-only replica".into()));
+        }
+        // A node cut off from the majority may have been replaced, and then hears of no change.
+        let state = cluster.and_then(|cluster| cluster.get::<String>("cluster_state"));
+        if state.is_some_and(|state| state == "fail") {
+            return Err(Trouble::Down("the node says that the cluster is down".into()));
         }
 
         // The node read its clock at some point of the round trip. An estimate that fits is kept,
