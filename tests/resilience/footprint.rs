@@ -1,0 +1,80 @@
+//! What a cache holds on to: memory during an outage, and connections after its end.
+
+use std::process::Command;
+
+use cache_runtime::{Cache, cached, invalidate_all};
+use futures_util::future::join_all;
+use testbed::{Server, Worker, eventually};
+
+use crate::repo::Repo;
+
+#[cached(name = "echo", ttl = "5m")]
+async fn echo(id: u32, _padding: &str) -> u32 {
+    id
+}
+
+fn resident_kib() -> u64 {
+    let id = std::process::id().to_string();
+    let status = std::fs::read_to_string("/proc/self/status").ok();
+    let text = status.and_then(|status| Some(status.split_once("VmRSS:")?.1.to_owned()));
+    let text = text.unwrap_or_else(|| {
+        let ps = Command::new("ps").args(["-o", "rss=", "-p", &id]).output().unwrap();
+        String::from_utf8(ps.stdout).unwrap()
+    });
+    text.split_whitespace().next().unwrap().parse().unwrap()
+}
+
+#[tokio::test]
+async fn memory_does_not_grow_with_the_length_of_an_outage() {
+    let Some(mut parent) = Worker::parent() else {
+        let server = Server::start();
+        let mut worker = Worker::spawn("client", &server.url());
+        worker.recv().await;
+        server.freeze();
+        worker.send("frozen");
+        return worker.join().await;
+    };
+    let cache = Cache::builder().max_queued_invalidations(500).connect(parent.url()).await;
+    cache.unwrap().install().unwrap();
+    parent.send("connected");
+    parent.recv().await;
+
+    let padding = "x".repeat(150);
+    let run = async |rounds: std::ops::Range<u32>| {
+        for round in rounds {
+            let calls = || (0..200).map(|id| echo(round * 200 + id, &padding));
+            join_all(calls()).await;
+            assert!(invalidate_all(calls()).await.unwrap_err().is_queued());
+        }
+    };
+    run(0..15).await;
+    let before = resident_kib();
+    run(15..90).await;
+    // The keys of these calls alone come to 2,500 KiB.
+    let grown = resident_kib().saturating_sub(before);
+    assert!(grown < 1500, "grew by {grown} KiB");
+}
+
+#[tokio::test]
+async fn dropping_a_cache_closes_its_connections() {
+    let server = Server::start();
+    let repo = Repo::at(server.url()).await;
+    server.kill();
+    repo.until_out().await;
+    server.restart();
+    repo.until_cached(1..2).await;
+    drop(repo);
+    eventually("every connection to close", async || server.client_count() == 0).await;
+}
+
+#[test]
+fn a_cache_outlives_the_runtimes_that_use_it() {
+    let server = Server::start();
+    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let repo = runtime().block_on(Repo::at(server.url()));
+    for _ in 0..5 {
+        runtime().block_on(repo.find(1)).unwrap();
+    }
+    assert_eq!(repo.loads(), 1);
+    runtime().block_on(eventually("connections to close", async || server.client_count() == 0));
+}

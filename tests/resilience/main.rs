@@ -1,0 +1,17 @@
+//! Every kind of store, every way in which Redis fails, and the limits that protect the origin.
+
+mod cluster;
+mod conformance;
+mod connecting;
+mod deployments;
+mod drills;
+mod footprint;
+mod limits;
+mod network;
+mod outages;
+mod queued;
+mod repo;
+mod sentinel;
+mod shedding;
+mod steps;
+mod traffic;
