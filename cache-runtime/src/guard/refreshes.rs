@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
@@ -13,13 +14,14 @@ use crate::store::Key;
 pub(crate) struct Refreshes {
     room: Arc<Semaphore>,
     limit: usize,
-    /// When each key's refresh began. It spares the callers of a hot key a task each.
-    running: Mutex<HashMap<Key, Instant>>,
+    /// When each key's refreshes began, oldest first. It spares the callers of a hot key a task each.
+    running: Mutex<HashMap<Key, SmallVec<[Instant; 1]>>>,
 }
 
 pub(crate) struct RefreshPermit {
     refreshes: Arc<Refreshes>,
     key: Key,
+    began: Instant,
     _room: OwnedSemaphorePermit,
 }
 
@@ -28,15 +30,18 @@ impl Refreshes {
         Self { room: Arc::new(Semaphore::new(limit)), limit, running: Mutex::default() }
     }
 
-    /// `None` if there is no room, or a refresh of `key` began less than `patience` ago.
+    /// `None` if there is no room, or a refresh of `key` began less than `patience` ago. That
+    /// doubles with each one that hangs, so that a few bad keys cannot take all the room.
     pub(crate) fn begin(self: &Arc<Self>, key: &Key, patience: Duration) -> Option<RefreshPermit> {
         let mut running = self.running.lock();
-        if running.get(key).is_some_and(|began| began.elapsed() < patience) {
+        if let Some([earlier @ .., latest]) = running.get(key).map(SmallVec::as_slice)
+            && latest.elapsed() < patience.saturating_mul(1 << earlier.len().min(31))
+        {
             return None;
         }
-        let room = self.room.clone().try_acquire_owned().ok()?;
-        running.insert(key.clone(), Instant::now());
-        Some(RefreshPermit { refreshes: self.clone(), key: key.clone(), _room: room })
+        let (room, began) = (self.room.clone().try_acquire_owned().ok()?, Instant::now());
+        running.entry(key.clone()).or_default().push(began);
+        Some(RefreshPermit { refreshes: self.clone(), key: key.clone(), began, _room: room })
     }
 
     /// Waits until none is running. None starts meanwhile.
@@ -47,6 +52,13 @@ impl Refreshes {
 
 impl Drop for RefreshPermit {
     fn drop(&mut self) {
-        self.refreshes.running.lock().remove(&self.key);
+        let mut running = self.refreshes.running.lock();
+        let Some(starts) = running.get_mut(&self.key) else { return };
+        if let Some(own) = starts.iter().position(|began| *began == self.began) {
+            starts.remove(own);
+        }
+        if starts.is_empty() {
+            running.remove(&self.key);
+        }
     }
 }
