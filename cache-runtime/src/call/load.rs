@@ -25,11 +25,14 @@ const LONGEST_REFRESH: Duration = Duration::from_secs(600);
 pub(super) struct Running {
     admission: Option<Admission>,
     pub(super) began: std::time::Instant,
+    /// Changes if this process invalidates an old value that the load could fall back on.
+    pub(super) backups: u64,
 }
 
 impl Call {
     /// Takes the load past its function's limits. After this it counts as begun.
     pub(super) async fn admit(&mut self) -> Result<(), Shed> {
+        let backups = self.stamp_backups();
         let exposed = self
             .open_slots()
             .any(|(_, slot)| !slot.private && matches!(slot.claim, Claim::None | Claim::Unfenced));
@@ -53,7 +56,7 @@ impl Call {
         if let Some(pilot) = &mut self.pilot {
             pilot.begin(run);
         }
-        self.running = Some(Running { admission: Some(admission), began: run.at });
+        self.running = Some(Running { admission: Some(admission), began: run.at, backups });
         Ok(())
     }
 

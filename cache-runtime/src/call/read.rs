@@ -60,11 +60,16 @@ impl Call {
     }
 
     /// For a caller that cannot wait for another read. It still honours every invalidation that
-    /// this process has heard of.
+    /// this process has made during the load.
     pub(crate) fn offer_unchecked_backups(&mut self) -> bool {
-        let generations = &self.cache.0.local.generations;
-        self.open_slots().all(|(_, slot)| generations.stamp(&slot.key, &slot.tags) == slot.stamp)
+        self.running.as_ref().is_some_and(|running| running.backups == self.stamp_backups())
             && self.offer_backups()
+    }
+
+    pub(super) fn stamp_backups(&self) -> u64 {
+        let backed = self.open_slots().filter(|(_, slot)| slot.record().is_some());
+        let stamp = |slot: &Slot| self.cache.0.local.invalidation_stamp(&slot.key, &slot.tags);
+        backed.fold(0, |sum, (_, slot)| sum.wrapping_add(stamp(slot)))
     }
 
     pub(crate) fn has_backups(&self) -> bool {

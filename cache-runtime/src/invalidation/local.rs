@@ -8,11 +8,13 @@ use once_cell::sync::OnceCell;
 use super::Targets;
 use crate::cache::{Inner, Settings};
 use crate::near::{Generations, Near};
-use crate::store::Observer;
+use crate::store::{Key, Observer};
 use crate::{Cache, key};
 
 pub(crate) struct Local {
     pub(crate) generations: Generations,
+    /// Unlike `generations`, these are not moved by a lease. Made by the first reload.
+    invalidations: OnceCell<Generations>,
     /// Made by the first `near = true` call.
     near: OnceCell<Near>,
     near_capacity: usize,
@@ -25,6 +27,7 @@ impl Local {
         let generations = Generations::new(&tag[..key::name_end(&settings.prefix, &tag)]);
         Arc::new(Self {
             generations,
+            invalidations: OnceCell::new(),
             near: OnceCell::new(),
             near_capacity: settings.near_capacity,
             cache: OnceCell::new(),
@@ -40,7 +43,16 @@ impl Local {
         (self.near_capacity > 0).then(|| self.near.get_or_init(|| Near::new(self.near_capacity)))
     }
 
+    /// Stays the same only while this process invalidates neither the entry nor its tags.
+    pub(crate) fn invalidation_stamp(&self, key: &Key, tags: &[Key]) -> u64 {
+        self.invalidations.get_or_init(|| Generations::new(b"")).stamp(key, tags)
+    }
+
     pub(crate) fn forget(&self, targets: &Targets) {
+        if let Some(invalidations) = self.invalidations.get() {
+            targets.keys.iter().for_each(|key| invalidations.advance(key));
+            targets.families.iter().for_each(|_| invalidations.advance_all());
+        }
         targets.keys.iter().for_each(|key| self.changed(key));
         for family in &targets.families {
             self.generations.advance_all();
