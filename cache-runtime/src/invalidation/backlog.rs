@@ -113,7 +113,7 @@ impl Cache {
             backlog.retry_now();
             if timeout_at(deadline, drained).await.is_err() {
                 return Err(Kind::Queued(format!(
-                    "{left} did not reach Redis before the shutdown deadline"
+                    "{left} missed the shutdown deadline, and will be lost if the process exits now"
                 ))
                 .into());
             }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::Targets;
+use super::{Owed, Targets};
 use crate::{Cache, background};
 
 /// Repeats are grouped by the moment they are due, in steps of this or of a hundredth of their
@@ -24,6 +24,8 @@ struct State {
     groups: BTreeMap<Instant, Targets>,
     /// The number of targets in all groups.
     size: usize,
+    /// What is due and on its way, for `shutdown` to find.
+    sending: Targets,
     has_task: bool,
 }
 
@@ -49,38 +51,55 @@ impl Cache {
         }
     }
 
-    /// Queues what is due by `moment`, and returns when the next group is.
-    fn release_delayed(&self, state: &mut State, moment: Instant) -> Option<Instant> {
+    /// Takes out what is due by `moment`.
+    fn take_delayed(&self, state: &mut State, moment: Instant) -> Targets {
+        let mut due = Targets::default();
         while let Some(group) = state.groups.first_entry().filter(|group| *group.key() <= moment) {
             let targets = group.remove();
             state.size -= targets.len();
-            self.queue(targets);
+            due.absorb(targets, self);
         }
-        state.groups.keys().next().copied()
+        due
     }
 
+    /// A repeat is queued only if it fails. While it is queued its keys are out of reach, which
+    /// their callers would take for an outage.
     async fn send_delayed(self) {
         let delayed = &self.0.delayed;
         loop {
+            let mut due = Owed::new(&self);
             let next = {
                 let mut state = delayed.state.lock();
-                let next = self.release_delayed(&mut state, Instant::now());
-                state.has_task = next.is_some();
+                due.targets = self.take_delayed(&mut state, Instant::now());
+                state.sending = due.targets.clone();
+                let next = state.groups.keys().next().copied();
+                state.has_task = next.is_some() || !due.targets.is_empty();
                 next
             };
-            let Some(next) = next else { return };
-            let _ = tokio::time::timeout_at(next.into(), delayed.changed.notified()).await;
+            if !due.targets.is_empty() {
+                let _ = due.deliver().await;
+            } else if let Some(next) = next {
+                let _ = tokio::time::timeout_at(next.into(), delayed.changed.notified()).await;
+            } else {
+                return;
+            }
         }
     }
 
     /// Waits until every repeat is due, or until `last_call`, and queues them all.
     pub(crate) async fn hasten_delayed(&self, last_call: Instant) {
         let delayed = &self.0.delayed;
-        let Some(last) = delayed.state.lock().groups.keys().next_back().copied() else { return };
-        tokio::time::sleep_until(last.min(last_call).into()).await;
-        let mut state = delayed.state.lock();
-        let last = state.groups.keys().next_back().copied().unwrap_or(last);
-        self.release_delayed(&mut state, last);
-        delayed.changed.notify_one();
+        let last = |state: &State| state.groups.keys().next_back().copied();
+        let due = last(&delayed.state.lock());
+        if let Some(due) = due {
+            tokio::time::sleep_until(due.min(last_call).into()).await;
+        }
+        let state = &mut *delayed.state.lock();
+        let mut left = std::mem::take(&mut state.sending);
+        left.extend(self.take_delayed(state, last(state).unwrap_or(last_call)));
+        if !left.is_empty() {
+            self.queue(left);
+            delayed.changed.notify_one();
+        }
     }
 }

@@ -19,7 +19,7 @@ pub(crate) use self::transaction::Deferred;
 pub use self::transaction::in_transaction;
 use crate::context::Context;
 use crate::error::Kind;
-use crate::store::{Fault, Op};
+use crate::store::{Fault, Key, Op};
 use crate::{Cache, Error};
 
 /// How long a write whose outcome is unknown is given to land, before its keys go once more.
@@ -49,8 +49,10 @@ impl Owed {
         &mut all[at]
     }
 
+    /// The targets stay exact: they are as many as the caller named, and are only bounded once they
+    /// have to wait.
     pub(crate) fn absorb(&mut self, mut other: Self) {
-        self.targets.absorb(std::mem::take(&mut other.targets), &self.cache);
+        self.targets.extend(std::mem::take(&mut other.targets));
         self.settle = self.settle.max(other.settle);
         self.unsure |= other.unsure;
     }
@@ -97,6 +99,9 @@ impl Owed {
     }
 
     fn schedule_repeats(&self) {
+        if self.targets.is_empty() {
+            return;
+        }
         let aftermath =
             self.unsure.then(|| [AFTERMATH, AFTERMATH + self.settle.unwrap_or_default()]);
         let mut delays: Vec<_> =
@@ -121,13 +126,17 @@ impl Cache {
     /// Returns what could not be deleted, and one reason why.
     async fn delete(&self, targets: &Targets) -> Option<(Targets, Fault)> {
         let (mut left, mut cause) = (Targets::default(), None);
-        // Backwards, so that a Bloom shard's scratch key goes first and cannot bring it back.
-        let keys = || targets.keys.iter().rev();
-        let replies = self.0.store.ask(keys().map(Op::delete).collect()).await;
-        for (key, reply) in keys().zip(replies) {
-            if let Err(fault) = reply.into_wrote() {
-                left.keys.insert(key.clone());
-                cause = Some(fault);
+        // A Bloom shard's scratch key must be gone first, or a rebuild could bring the shard back.
+        let shard = |key: &Key| crate::bloom::shard_of_scratch(self.prefix(), key);
+        let (scratch, rest): (Vec<_>, Vec<_>) =
+            targets.keys.iter().partition(|key| shard(key).is_some());
+        for keys in [scratch, rest].into_iter().filter(|keys| !keys.is_empty()) {
+            let replies = self.0.store.ask(keys.iter().copied().map(Op::delete).collect()).await;
+            for (key, reply) in keys.into_iter().zip(replies) {
+                if let Err(fault) = reply.into_wrote() {
+                    left.keys.extend(shard(key).into_iter().chain([key.clone()]));
+                    cause = Some(fault);
+                }
             }
         }
         for family in &targets.families {

@@ -31,14 +31,22 @@ impl Targets {
         self.families.iter().any(|family| family.contains(key))
     }
 
-    /// Adds `other`, and stays within the cache's bound by deleting more, never less.
-    pub(crate) fn absorb(&mut self, other: Self, cache: &Cache) {
+    pub(super) fn extend(&mut self, other: Self) {
         self.families.extend(other.families);
         for key in other.keys {
             if !self.in_family(&key) {
                 self.keys.insert(key);
             }
         }
+    }
+
+    /// Adds `other`, and stays within the cache's bound by deleting more, never less.
+    pub(crate) fn absorb(&mut self, other: Self, cache: &Cache) {
+        self.extend(other);
+        self.bound(cache);
+    }
+
+    pub(super) fn bound(&mut self, cache: &Cache) {
         if self.keys.len() > cache.0.settings.max_queued_invalidations
             || self.families.len() > MAX_FAMILIES
         {

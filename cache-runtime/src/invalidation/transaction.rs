@@ -17,7 +17,10 @@ pub(crate) struct Deferred {
 
 impl Deferred {
     pub(crate) fn defer(&self, owed: Owed) {
-        Owed::to(&owed.cache.clone(), &mut self.invalidations.lock()).absorb(owed);
+        let (cache, mut invalidations) = (owed.cache.clone(), self.invalidations.lock());
+        let all = Owed::to(&cache, &mut invalidations);
+        all.absorb(owed);
+        all.targets.bound(&cache);
     }
 
     pub(crate) fn defer_insert(&self, insert: Insert) {
