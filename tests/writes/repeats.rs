@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use cache_runtime::{cached, invalidate, invalidates, put};
+use futures_util::FutureExt;
 use support::{Origin, Row};
 use testbed::eventually;
 
@@ -43,13 +44,31 @@ async fn settle_repeats_an_invalidation_that_much_later(world: World) {
 }
 
 #[tokio::test]
-async fn a_repeat_in_transit_is_no_outage() {
+async fn a_repeat_in_transit_leaves_its_key_cached() {
     let world = World::redis().await;
     let (proxy, origin) = world.proxied().await;
     let repeat = proxy.when_sent("UNLINK").nth(2).hold();
     invalidate(soon(&origin, 1)).await.unwrap();
     repeat.sprung().await;
-    assert_eq!(soon(&origin, 1).await, version(1, 1));
+    assert_eq!([soon(&origin, 1).await, soon(&origin, 1).await], [version(1, 1); 2]);
+    assert_eq!(origin.loads(), 1);
+}
+
+#[tokio::test]
+async fn a_queued_invalidation_is_honoured_and_is_no_outage() {
+    #[invalidates(soon(origin, 1))]
+    async fn hang(origin: &Origin) {
+        std::future::pending().await
+    }
+    let world = World::redis().await;
+    let (proxy, origin) = world.proxied().await;
+    soon(&origin, 1).await.unwrap();
+    origin.update(1);
+    let _delivery = proxy.when_sent("UNLINK").hold();
+    assert!(hang(&origin).now_or_never().is_none());
+    assert_eq!(soon(&origin, 1).await, version(1, 2));
+    let _outage = origin.cache.simulate_outage();
+    assert_eq!(soon(&origin, 1).await, Ok(None));
 }
 
 #[tokio::test]

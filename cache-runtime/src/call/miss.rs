@@ -52,7 +52,8 @@ impl Call {
         {
             return Some(Step::Decode);
         }
-        let outage = self.slots.iter().any(|slot| slot.is_unclaimed() && slot.seen.is_none());
+        let unanswered = |slot: &Slot| slot.is_unclaimed() && slot.seen.is_none() && !slot.withheld;
+        let outage = self.slots.iter().any(unanswered);
         let wanted = self.slots.iter().filter(|slot| slot.is_open() || slot.is_due());
         if let Some(why) = self.function().protection.refusal(outage, wanted.map(|slot| &slot.key))
         {

@@ -26,11 +26,8 @@ impl Call {
                 slot.tag_stamp = inner.local.generations.stamp_tags(&slot.tags);
             }
             let keys = || std::iter::once(&slot.key).chain(&slot.tags);
-            let readable = !keys().any(|key| inner.backlog.covers(key));
-            if readable {
-                ops.extend(keys().map(|key| Op::get(key, self.near)));
-            }
-            (slot.seen, slot.asked) = (None, readable);
+            (slot.seen, slot.withheld) = (None, keys().any(|key| inner.backlog.covers(key)));
+            ops.extend(keys().map(|key| Op::get(key, self.near)));
         }
         if self.expects_refusal() {
             self.add_filter_checks(&mut ops);
@@ -39,8 +36,12 @@ impl Call {
         let mut replies = self.cache.0.store.ask(ops).await.into_iter();
 
         let counters = &self.cache.function(self.instance).counters;
-        for slot in self.slots.iter_mut().filter(|slot| slot.is_unclaimed() && slot.asked) {
-            if !slot.observe(&mut replies, self.instance.shape, sent_at) && !self.counted {
+        for slot in self.slots.iter_mut().filter(|slot| slot.is_unclaimed()) {
+            let usable = slot.observe(&mut replies, self.instance.shape, sent_at);
+            if slot.withheld {
+                // All that counts of this answer is whether there was one.
+                slot.withheld = slot.seen.take().is_some();
+            } else if !usable && !self.counted {
                 counters.add(Count::Undecodable);
             }
         }

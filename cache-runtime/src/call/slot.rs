@@ -45,8 +45,8 @@ pub(crate) struct Slot {
     pub(super) state: State,
     /// `None` while the store is out.
     pub(crate) seen: Option<Seen>,
-    /// Whether the last read included this slot.
-    pub(super) asked: bool,
+    /// Whether `seen` is `None` only because an invalidation of this entry is still queued.
+    pub(super) withheld: bool,
     /// From before the last read: see `Generations::stamp`.
     pub(super) stamp: u64,
     pub(super) tag_stamp: TagStamp,
@@ -140,7 +140,7 @@ impl Slot {
             filter: details.id.map_or(Filter::Passed, Filter::Unasked),
             state: State::Open,
             seen: None,
-            asked: false,
+            withheld: false,
             stamp: 0,
             tag_stamp: TagStamp::default(),
             claim: Claim::None,

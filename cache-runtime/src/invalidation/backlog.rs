@@ -1,5 +1,5 @@
-//! Invalidations that have not reached the store. Until one does, this process reads none of its
-//! keys from there.
+//! Invalidations that have not reached the store. Until one does, this process believes nothing
+//! that it reads at its keys.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};

@@ -62,8 +62,8 @@ impl Cache {
         due
     }
 
-    /// A repeat is queued only if it fails. While it is queued its keys are out of reach, which
-    /// their callers would take for an outage.
+    /// A repeat is queued only if it fails. While it is queued, every caller of its keys goes to
+    /// the origin without a lease.
     async fn send_delayed(self) {
         let delayed = &self.0.delayed;
         loop {
