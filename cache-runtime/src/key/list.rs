@@ -81,7 +81,7 @@ impl<'a> List<'a> {
                 write(&mut self, item)?;
                 spans.push(start..self.out.len());
             }
-            sort(self.out, &mut spans);
+            sort(self.out, &mut spans, |item| item);
         } else {
             items.into_iter().try_for_each(|item| write(&mut self, item))?;
         }
@@ -89,14 +89,60 @@ impl<'a> List<'a> {
     }
 }
 
-/// Sorts the comma-separated items that end `out`.
-fn sort(out: &mut Buffer, spans: &mut [Range<usize>]) {
+/// The entries of a map that are handed over one by one.
+pub(super) struct Entries<'a> {
+    list: List<'a>,
+    /// Where each entry is, if they are to be sorted.
+    spans: Option<Vec<Range<usize>>>,
+}
+
+impl<'a> Entries<'a> {
+    /// A map of unknown length is how serde writes a struct with `#[serde(flatten)]`. Those are
+    /// fields, whose order means nothing, and which may come from a `HashMap`.
+    pub(super) fn new(list: List<'a>, length: Option<usize>) -> Self {
+        Self { list, spans: length.is_none().then(Vec::new) }
+    }
+}
+
+impl ser::SerializeMap for Entries<'_> {
+    type Ok = ();
+    type Error = KeyError;
+
+    fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Written {
+        let start = self.list.out.len() + usize::from(self.list.started);
+        if let Some(spans) = &mut self.spans {
+            spans.push(start..start);
+        }
+        self.list.item(key)
+    }
+
+    fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Written {
+        self.list.assign(value)?;
+        if let Some(span) = self.spans.as_mut().and_then(|spans| spans.last_mut()) {
+            span.end = self.list.out.len();
+        }
+        Ok(())
+    }
+
+    fn end(self) -> Written {
+        if let Some(mut spans) = self.spans {
+            // By name alone, since the order of a repeated name may well mean something.
+            sort(self.list.out, &mut spans, |entry| {
+                entry.split(|byte| *byte == b'=').next().unwrap_or(entry)
+            });
+        }
+        self.list.close()
+    }
+}
+
+/// Sorts the comma-separated items that end `out`. Those that tie keep their order.
+fn sort(out: &mut Buffer, spans: &mut [Range<usize>], by: fn(&[u8]) -> &[u8]) {
     let [Range { start, .. }, _, ..] = *spans else {
         return;
     };
     let unsorted = Buffer::from_slice(&out[start..]);
     let item = |span: &Range<usize>| &unsorted[span.start - start..span.end - start];
-    spans.sort_unstable_by_key(item);
+    spans.sort_by_key(|span| by(item(span)));
     out.truncate(start);
     for span in spans.iter() {
         text::append(out, item(span));
@@ -131,7 +177,6 @@ lists! {
     SerializeTuple { serialize_element() => item }
     SerializeTupleStruct { serialize_field() => item }
     SerializeTupleVariant { serialize_field() => item }
-    SerializeMap { serialize_key() => item, serialize_value() => assign }
     SerializeStruct { serialize_field(name) => entry }
     SerializeStructVariant { serialize_field(name) => entry }
 }

@@ -20,7 +20,7 @@ use std::io::Write as _;
 use serde::ser::{self, Serialize, Serializer};
 
 use super::error::{KeyError, MAX_DEPTH};
-use super::list::List;
+use super::list::{Entries, List};
 use super::text::{self, Buffer};
 
 pub(super) type Written = Result<(), KeyError>;
@@ -97,7 +97,7 @@ impl<'a> Serializer for Segment<'a> {
     type SerializeTuple = List<'a>;
     type SerializeTupleStruct = List<'a>;
     type SerializeTupleVariant = List<'a>;
-    type SerializeMap = List<'a>;
+    type SerializeMap = Entries<'a>;
     type SerializeStruct = List<'a>;
     type SerializeStructVariant = List<'a>;
 
@@ -210,8 +210,8 @@ impl<'a> Serializer for Segment<'a> {
         self.variant(name, variant).open("(")
     }
 
-    fn serialize_map(self, _: Option<usize>) -> Result<List<'a>, KeyError> {
-        self.open("!map(")
+    fn serialize_map(self, length: Option<usize>) -> Result<Entries<'a>, KeyError> {
+        Ok(Entries::new(self.open("!map(")?, length))
     }
 
     fn serialize_struct(self, name: &str, _: usize) -> Result<List<'a>, KeyError> {

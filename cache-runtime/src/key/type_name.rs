@@ -137,7 +137,7 @@ pub(super) fn spell(mut nodes: &[Node<'_>], style: Style) -> String {
                     out.push('~');
                 }
                 // After a dot this is the rest of a path, not a crate.
-                let standard = matches!(*first, "std" | "core" | "alloc") && !out.ends_with('.');
+                let standard = is_standard(first, nodes) && !out.ends_with('.');
                 let mut word = *first;
                 while let [COLONS, Node::Word(next), rest @ ..] = nodes {
                     if !standard && style != Style::Fingerprint {
@@ -161,6 +161,24 @@ pub(super) fn spell(mut nodes: &[Node<'_>], style: Style) -> String {
         after_word = matches!(node, Node::Word(_));
     }
     out
+}
+
+/// Whether a path is the standard library's, whose modules move between releases and are left out.
+/// A user's crate may be called `core` too, and there the modules tell functions and types apart.
+fn is_standard(first: &str, rest: &[Node<'_>]) -> bool {
+    let is_type = |name: &str| name.starts_with(char::is_uppercase);
+    match (first, rest) {
+        ("std" | "alloc", _) => true,
+        ("core", [COLONS, Node::Word(module), COLONS, Node::Word(name), ..]) => match *module {
+            "option" | "result" | "marker" => is_type(name),
+            "time" => *name == "Duration",
+            "ops" | "num" | "net" => {
+                matches!(*name, "function" | "range" | "nonzero" | "ip_addr" | "socket_addr")
+            }
+            _ => false,
+        },
+        _ => false,
+    }
 }
 
 fn spell_word(word: &str) -> String {

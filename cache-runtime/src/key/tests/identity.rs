@@ -137,6 +137,13 @@ fn type_arguments_follow_those_of_the_impl() {
 }
 
 #[test]
+fn a_crate_called_core_keeps_its_modules() {
+    let arguments = ["core::option::Option<core::orders::Row>"];
+    let found = identity(None, "core::time::get::__cached_here", "core::time::get", &arguments);
+    assert_eq!(found.stem, "core.time.get<Option<core.orders.Row>>");
+}
+
+#[test]
 fn a_fingerprint_ignores_modules_and_lifetimes() {
     assert_eq!(
         type_fingerprint(type_name::<Vec<User>>()),
