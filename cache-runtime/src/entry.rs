@@ -15,6 +15,9 @@ const HOLDER_END: usize = TOKEN_END + 8;
 const HEAD_LEN: usize = HOLDER_END + TIME_LEN + 1 + 2 + 2;
 const RECORD_LEN: usize = 1 + 8 + 8 + 4 + 2 * TIME_LEN;
 
+/// Twice what the builder allows. A later deadline is damage, and not worth waiting for.
+const LONGEST_LEASE: Millis = 2 * 3600 * 1000;
+
 const ABSENT: u8 = 0;
 const PLAIN: u8 = 1;
 const COMPRESSED: u8 = 2;
@@ -61,7 +64,7 @@ impl Head {
     }
 
     pub(crate) fn is_leased_at(&self, now: Millis) -> bool {
-        self.holder != 0 && now < self.until
+        self.holder != 0 && now < self.until && self.until - now <= LONGEST_LEASE
     }
 
     pub(crate) fn bytes(&self) -> Prefix {

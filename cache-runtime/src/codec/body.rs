@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::outline::outline;
+use super::wrappers::Counted;
 use super::{Body, Limits, Unstorable, compress, nesting};
 
 /// Encodes `value`, and proves that [`decode`] gives it back.
@@ -83,7 +84,7 @@ fn read<T: Serialize + DeserializeOwned>(plain: &[u8], stored: u32, limits: Limi
     let mut reader = rmp_serde::Deserializer::from_read_ref(plain).with_human_readable();
     // It fails on reaching its limit, and counts a unit struct as a level. The outline is exact.
     reader.set_max_depth(limits.max_depth.saturating_add(2));
-    let value = T::deserialize(&mut reader).ok()?;
+    let value = T::deserialize(Counted::new(&mut reader, limits.max_depth)).ok()?;
     // The reader does not tell its position, but only at the end is there no marker to read.
     let at_end = matches!(
         bool::deserialize(&mut reader),

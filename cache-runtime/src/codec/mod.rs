@@ -8,6 +8,7 @@ mod compress;
 mod heap;
 mod nesting;
 mod outline;
+mod wrappers;
 
 #[cfg(test)]
 mod tests;

@@ -12,7 +12,7 @@ mod serializer;
 use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Unstorable;
+use super::{Unstorable, wrappers};
 
 type Digest = Result<u64, Unstorable>;
 
@@ -29,7 +29,7 @@ pub(super) fn outline<T: Serialize>(
     let digest = value.serialize(Walk {
         bytes_left: &mut max_bytes.unwrap_or(usize::MAX),
         levels_left: max_depth,
-        wrappers_left: max_depth.saturating_add(1).saturating_mul(4),
+        wrappers_left: wrappers::allowance(max_depth),
         place: Place::Top,
     })?;
     Ok((mix(digest, 0) >> 32) as u32)
