@@ -50,6 +50,31 @@ impl Argument<'_> {
         self.input.parse().map(ungroup)
     }
 
+    /// An expression that cannot be a string, though other attributes take their code in one.
+    pub(crate) fn code(&self, example: &str) -> Result<Expr> {
+        let value = self.expr()?;
+        match literal(&value) {
+            Some(Lit::Str(_)) => Err(self.mistake(&value, "code without quotes", example)),
+            _ => Ok(value),
+        }
+    }
+
+    /// A closure with so many arguments, or an expression that may be a function.
+    pub(crate) fn closure(&self, arguments: usize, example: &str) -> Result<Expr> {
+        match self.code(example)? {
+            Expr::Closure(closure) if closure.inputs.len() != arguments => {
+                let what = if arguments == 0 { "no arguments" } else { "one argument" };
+                Err(self.mistake(&closure, &format!("a closure with {what}"), example))
+            }
+            value @ Expr::Lit(_) => Err(self.mistake(&value, "a closure", example)),
+            value => Ok(value),
+        }
+    }
+
+    fn mistake(&self, value: &impl quote::ToTokens, write: &str, example: &str) -> Error {
+        Error::new_spanned(value, format!("write {write}, like `{} = {example}`", self.name))
+    }
+
     pub(crate) fn list<T: Parse>(&self) -> Result<Vec<T>> {
         if !self.input.peek(syn::token::Paren) {
             return Err(self.error(format!("write `{}(..)`", self.name)));
@@ -75,10 +100,7 @@ impl Argument<'_> {
         parse: impl FnOnce(&str) -> std::result::Result<T, String>,
     ) -> Result<T> {
         let Some(Lit::Str(text)) = literal(value) else {
-            return Err(Error::new_spanned(
-                value,
-                format!("write a string, like `{} = {example:?}`", self.name),
-            ));
+            return Err(self.mistake(value, "a string", &format!("{example:?}")));
         };
         parse(&text.value()).map_err(|message| Error::new(text.span(), message))
     }

@@ -58,9 +58,11 @@ impl Function {
         let output =
             if item.sig.asyncness.is_some() { Some(declared) } else { future_output(&declared) };
         let fn_token = item.sig.fn_token.span;
-        let (Some(output), Some(block)) = (output, async_block(&mut item)) else {
-            return Err(misplaced(fn_token, "an `async fn`: add `async`"));
-        };
+        let output = output.ok_or_else(|| misplaced(fn_token, "an `async fn`: add `async`"))?;
+        let block = async_block(&mut item).ok_or_else(|| {
+            let what = "an `async fn`, or a `fn` whose whole body is one `async move` block";
+            misplaced(fn_token, what)
+        })?;
         let body = std::mem::take(&mut block.stmts);
 
         let (mut receiver, mut parameters) = (None, Vec::new());
@@ -165,8 +167,8 @@ impl Function {
             async #capture {
                 // Fixes the block's type, which `?` and `return` need.
                 #[allow(unreachable_code)]
-                if let ::core::option::Option::Some(output) = ::core::option::Option::None::<#output> {
-                    return output;
+                if let ::core::option::Option::Some(__output) = ::core::option::Option::None::<#output> {
+                    return __output;
                 }
                 #(#body)*
             }
@@ -215,8 +217,8 @@ impl Parameter {
 fn receiver_type(receiver: &syn::Receiver) -> Type {
     let span = at(receiver.self_token.span);
     match &receiver.kind {
-        ReceiverKind::Reference(_, _, mutability) => {
-            syn::parse_quote_spanned!(span=> &#mutability Self)
+        ReceiverKind::Reference(_, lifetime, mutability) => {
+            syn::parse_quote_spanned!(span=> &#lifetime #mutability Self)
         }
         ReceiverKind::Typed(_, ty) => (**ty).clone(),
         _ => syn::parse_quote_spanned!(span=> Self),

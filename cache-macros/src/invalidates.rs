@@ -10,7 +10,7 @@ use syn::{Error, Expr, ExprClosure, Result, Token};
 
 use crate::arguments::{self, Argument, Given, quote_duration, quote_option, ungroup};
 use crate::function::Function;
-use crate::paths::{at, generated};
+use crate::paths::{Runtime, at, generated};
 use crate::tag;
 
 const NAMES: [&str; 3] = ["on_ok", "settle", "cache"];
@@ -34,7 +34,7 @@ impl Parse for Options {
             let argument = Argument { name: input.parse()?, input };
             match argument.name.to_string().as_str() {
                 "settle" => argument.set(&mut options.settle, Argument::duration),
-                "cache" => argument.set(&mut options.cache, Argument::expr),
+                "cache" => argument.set(&mut options.cache, |it| it.code("self.cache")),
                 "on_ok" => match argument.expr()? {
                     Expr::Closure(closure) if closure.inputs.len() == 1 => {
                         options.on_ok.push(closure);
@@ -59,39 +59,44 @@ impl Parse for Options {
 }
 
 pub(crate) fn expand(options: Options, function: &mut Function) -> Result<TokenStream> {
-    let private = function.runtime.private(Span::mixed_site());
+    let runtime = &function.runtime;
+    let private = runtime.private(Span::mixed_site());
     let (cache, detect) = (function.cache(options.cache.as_ref()), function.detect());
     let settle = quote_option(options.settle.map(|settle| quote_duration(settle.value)));
     let arguments = function.receiver.iter().map(|(this, _)| this).chain(function.bindings());
     let body = function.body_future(!options.on_ok.is_empty());
-    let targets = options.targets.into_iter().map(record).collect::<Result<TokenStream>>()?;
+    let targets = options
+        .targets
+        .into_iter()
+        .map(|call| record(call, runtime))
+        .collect::<Result<TokenStream>>()?;
     let on_ok = options.on_ok.into_iter().map(|ExprClosure { inputs, body, .. }| {
-        let targets = record(*body)?;
-        Ok(generated!(let output = owed.on_ok(#detect.returns(), output, |owed, #inputs| { #targets });))
+        let targets = record(*body, runtime)?;
+        Ok(generated!(let __output = __owed.on_ok(#detect.returns(), __output, |__owed, #inputs| { #targets });))
     });
     let on_ok = on_ok.collect::<Result<TokenStream>>()?;
     Ok(generated! {
         #[allow(clippy::used_underscore_binding)]
-        let mut owed = #private::Invalidates::new(#cache, #settle, &[#(::core::any::type_name_of_val(&#arguments)),*]);
+        let mut __owed = #private::Invalidates::new(#cache, #settle, &[#(::core::any::type_name_of_val(&#arguments)),*]);
         #targets
-        let delivery = {
-            let output = #body.await;
+        let __delivery = {
+            let __output = #body.await;
             #on_ok
-            match owed.finish(#detect.returns(), #detect.hold(), output) {
-                ::core::result::Result::Ok(delivery) => delivery,
-                ::core::result::Result::Err(output) => return output,
+            match __owed.finish(#detect.returns(), #detect.hold(), __output) {
+                ::core::result::Result::Ok(__delivery) => __delivery,
+                ::core::result::Result::Err(__output) => return __output,
             }
         };
-        delivery.await
+        __delivery.await
     })
 }
 
-/// Statements that add a target to `owed`: a call, `tag(..)`, or a tuple of those.
-fn record(target: Expr) -> Result<TokenStream> {
+/// Statements that add a target to `__owed`: a call, `tag(..)`, or a tuple of those.
+fn record(target: Expr, runtime: &Runtime) -> Result<TokenStream> {
     let span = at(target.span());
     match ungroup(target) {
-        Expr::Tuple(tuple) => tuple.elems.into_iter().map(record).collect(),
-        Expr::Paren(inner) => record(*inner.expr),
+        Expr::Tuple(tuple) => tuple.elems.into_iter().map(|call| record(call, runtime)).collect(),
+        Expr::Paren(inner) => record(*inner.expr, runtime),
         Expr::Call(call) if matches!(&*call.func, Expr::Path(name) if name.path.is_ident("tag") || name.path.is_ident("tags")) =>
         {
             if call.args.is_empty() {
@@ -99,7 +104,7 @@ fn record(target: Expr) -> Result<TokenStream> {
             }
             call.args
                 .iter()
-                .map(|tag| tag::display(tag).map(|tag| quote_spanned!(span=> owed.tag(#tag);)))
+                .map(|tag| tag::display(tag).map(|tag| quote_spanned!(span=> __owed.tag(#tag);)))
                 .collect()
         }
         Expr::Await(awaited) => Err(Error::new_spanned(
@@ -110,6 +115,12 @@ fn record(target: Expr) -> Result<TokenStream> {
             target,
             "write the cached call, like `self.find(id)`, or a tag, like `tag(\"users\")`",
         )),
-        call => Ok(quote_spanned!(span=> owed.call(#call);)),
+        call => {
+            let private = runtime.private(span);
+            // Unlike a `let`, this keeps the temporaries that the call borrows.
+            Ok(quote_spanned!(span=> match #call {
+                __call => __owed.call(#private::cached_call(__call)),
+            };))
+        }
     }
 }

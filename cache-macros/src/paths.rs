@@ -37,7 +37,8 @@ pub(crate) fn local(name: &str) -> Ident {
     Ident::new(name, Span::mixed_site())
 }
 
-/// `quote!` with hygienic local variables.
+/// `quote!` with hygienic local variables. Their names still start with `__`, since hygiene does
+/// not keep a pattern from matching a unit struct, and Diesel has one for each column.
 macro_rules! generated {
     ($($tokens:tt)*) => { quote::quote_spanned!(proc_macro2::Span::mixed_site()=> $($tokens)*) };
 }

@@ -1,10 +1,10 @@
 //! Small searches and edits of syntax.
 
-use proc_macro2::{Group, Ident, TokenStream, TokenTree};
+use proc_macro2::{Group, Ident, Spacing, TokenStream, TokenTree};
 use quote::ToTokens;
 use syn::visit::Visit;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Lifetime, Pat, Stmt, Type, parse_quote};
+use syn::{GenericArgument, Lifetime, Pat, PathArguments, Stmt, Type, parse_quote_spanned};
 
 /// Whether the word occurs anywhere in `syntax`, including as `{word}` in a string.
 pub(crate) fn mentions(syntax: &impl ToTokens, word: &str) -> bool {
@@ -40,8 +40,11 @@ pub(crate) fn nameable(ty: &Type) -> Type {
     impl VisitMut for Infer {
         fn visit_type_mut(&mut self, ty: &mut Type) {
             match ty {
-                Type::ImplTrait(_) => *ty = parse_quote!(_),
+                Type::ImplTrait(opaque) => *ty = parse_quote_spanned!(opaque.impl_token.span=> _),
                 _ => visit_mut::visit_type_mut(self, ty),
+            }
+            if let inner @ Type::Infer(_) = ungroup(ty) {
+                *ty = inner.clone();
             }
         }
     }
@@ -73,20 +76,75 @@ pub(crate) fn ungroup(ty: &Type) -> &Type {
     }
 }
 
+/// The `T` of a type that is spelt `Wrapper<T, ..>`.
+pub(crate) fn content_of<'a>(ty: &'a Type, wrappers: &[&str]) -> Option<&'a Type> {
+    let Type::Path(path) = ty else { return None };
+    let last = path.path.segments.last().filter(|last| wrappers.iter().any(|w| last.ident == w))?;
+    let PathArguments::AngleBracketed(arguments) = &last.arguments else { return None };
+    match arguments.args.first()? {
+        GenericArgument::Type(inner) => Some(inner),
+        _ => None,
+    }
+}
+
+/// Macros whose strings can capture a variable, as `"{self}"` does.
+const FORMATTING: [&str; 19] = [
+    "format",
+    "format_args",
+    "write",
+    "writeln",
+    "print",
+    "println",
+    "eprint",
+    "eprintln",
+    "panic",
+    "unreachable",
+    "assert",
+    "anyhow",
+    "bail",
+    "ensure",
+    "trace",
+    "debug",
+    "info",
+    "warn",
+    "error",
+];
+
+fn rename_captures(text: &str, from: &str, to: &str) -> String {
+    let rename = |piece: &str| {
+        let piece = piece.replace(&format!("{{{from}}}"), &format!("{{{to}}}"));
+        piece.replace(&format!("{{{from}:"), &format!("{{{to}:"))
+    };
+    text.split("{{").map(rename).collect::<Vec<_>>().join("{{")
+}
+
 /// Renames a variable, also in macro calls, but not in nested items, which have their own `self`.
 pub(crate) fn rename(statements: &mut [Stmt], from: &str, to: &str) {
     struct Rename<'a>(&'a str, &'a str);
     impl Rename<'_> {
-        fn tokens(&self, tokens: TokenStream) -> TokenStream {
+        fn tokens(&self, tokens: TokenStream, formatting: bool) -> TokenStream {
             let mut tokens = tokens.into_iter().peekable();
             std::iter::from_fn(|| {
                 let token = tokens.next()?;
-                let starts_path = matches!(tokens.peek(), Some(TokenTree::Punct(next)) if next.as_char() == ':' && next.spacing() == proc_macro2::Spacing::Joint);
+                let starts_path = matches!(
+                    tokens.peek(),
+                    Some(TokenTree::Punct(next))
+                        if next.as_char() == ':' && next.spacing() == Spacing::Joint
+                );
                 Some(match token {
-                    TokenTree::Ident(ident) if ident == self.0 && !starts_path => Ident::new(self.1, ident.span()).into(),
+                    TokenTree::Ident(ident) if ident == self.0 && !starts_path => {
+                        Ident::new(self.1, ident.span()).into()
+                    }
                     TokenTree::Group(group) => {
-                        let mut renamed = Group::new(group.delimiter(), self.tokens(group.stream()));
+                        let inner = self.tokens(group.stream(), formatting);
+                        let mut renamed = Group::new(group.delimiter(), inner);
                         renamed.set_span(group.span());
+                        renamed.into()
+                    }
+                    TokenTree::Literal(text) if formatting && mentions(&text, self.0) => {
+                        let renamed = rename_captures(&text.to_string(), self.0, self.1);
+                        let mut renamed = renamed.parse().unwrap_or_else(|_| text.clone());
+                        renamed.set_span(text.span());
                         renamed.into()
                     }
                     other => other,
@@ -104,7 +162,8 @@ pub(crate) fn rename(statements: &mut [Stmt], from: &str, to: &str) {
         }
 
         fn visit_macro_mut(&mut self, call: &mut syn::Macro) {
-            call.tokens = self.tokens(std::mem::take(&mut call.tokens));
+            let formatting = FORMATTING.iter().any(|name| mentions(&call.path, name));
+            call.tokens = self.tokens(std::mem::take(&mut call.tokens), formatting);
         }
 
         fn visit_item_mut(&mut self, item: &mut syn::Item) {

@@ -40,24 +40,24 @@ fn parts(options: &Options, function: &Function) -> Vec<TokenStream> {
         .collect()
 }
 
-/// Statements that write the key to `key`.
+/// Statements that write the key to `__key`.
 pub(super) fn write(options: &Options, function: &Function) -> TokenStream {
     let receiver =
         function.receiver.as_ref().filter(|_| options.skipped().all(|name| name != "self"));
     let scope = receiver.map(|(this, _)| {
         let span = at(this.span());
         let public = function.runtime.public(span);
-        quote_spanned!(span=> key.scope(&<Self as #public::CacheScope>::scope(&#this));)
+        quote_spanned!(span=> __key.scope(&<Self as #public::CacheScope>::scope(&#this));)
     });
     let constants = function.item.sig.generics.const_params().map(|constant| &constant.ident);
     let parts = parts(options, function).into_iter().map(|part| {
         let span = at(part.span());
         match options.secrets().any(|secret| mentions(&part, &secret.to_string())) {
-            true => quote_spanned!(span=> key.secret(&(#part));),
-            false => quote_spanned!(span=> key.arg(&(#part));),
+            true => quote_spanned!(span=> __key.secret(&(#part));),
+            false => quote_spanned!(span=> __key.arg(&(#part));),
         }
     });
-    generated!(#scope #(key.arg(&#constants);)* #(#parts)*)
+    generated!(#scope #(__key.arg(&#constants);)* #(#parts)*)
 }
 
 /// The names of the function's own type parameters, except those that only unkeyed arguments use.
@@ -88,13 +88,13 @@ pub(super) fn type_args(options: &Options, function: &Function) -> Vec<TokenStre
         .collect()
 }
 
-/// Statements that give `details` the tags and the Bloom id.
+/// Statements that give `__details` the tags and the Bloom id.
 pub(super) fn details(options: &Options, function: &Function) -> Result<TokenStream> {
     let tags = items(&options.tags).iter().map(tag::display).collect::<Result<Vec<_>>>()?;
     let id =
         options.bloom.as_ref().map(|bloom| bloom_id(options, function, bloom.span)).transpose()?;
-    let id = id.map(|id| quote_spanned!(at(id.span())=> details.bloom(&(#id));));
-    Ok(generated!(#(details.tag(#tags);)* #id))
+    let id = id.map(|id| quote_spanned!(at(id.span())=> __details.bloom(&(#id));));
+    Ok(generated!(#(__details.tag(#tags);)* #id))
 }
 
 fn bloom_id(options: &Options, function: &Function, span: Span) -> Result<TokenStream> {

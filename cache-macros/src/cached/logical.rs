@@ -1,10 +1,10 @@
-//! `guard = "logical"`: the body becomes a closure that captures nothing, so that it can run on the
+//! `guard = "logical"`: the body becomes a closure that captures no data, so that it can run on the
 //! caller's arguments or, in the background, on copies of them.
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote_spanned};
+use syn::Type;
 use syn::spanned::Spanned;
-use syn::{GenericArgument, PathArguments, Type};
 
 use crate::function::Function;
 use crate::paths::{at, generated, local};
@@ -13,7 +13,7 @@ use crate::rewrite;
 const THIS: &str = "__cached_self";
 
 pub(super) struct Logical {
-    /// Defines `body`.
+    /// Defines `__body`.
     pub(super) definition: TokenStream,
     /// Calls it on the arguments.
     pub(super) call: TokenStream,
@@ -35,15 +35,24 @@ pub(super) fn logical(function: &Function, batch: Option<&Ident>) -> Logical {
 
     let (mut inputs, mut names, mut copies, mut lent) =
         (Vec::new(), Vec::new(), TokenStream::new(), Vec::new());
+    let (mut witnesses, mut hints) = (TokenStream::new(), TokenStream::new());
+    let private = function.runtime.private(Span::mixed_site());
     for (index, (pattern, name, ty)) in receiver.chain(parameters).enumerate() {
         let open = rewrite::with_any_lifetimes(ty, &function.item.sig.generics);
         inputs.push(generated!(#[allow(unused_variables)] #pattern: #open));
         names.push(name);
+        // A closure cannot name an `impl Trait`, so its argument is tied to the function's.
+        if rewrite::mentions(ty, "impl") {
+            let witness = local(&format!("__type{index}"));
+            let star = matches!(rewrite::ungroup(ty), Type::Reference(_)).then(|| generated!(*));
+            witnesses.extend(generated!(let #witness = #private::TypeOf::new(&#star #name);));
+            hints.extend(generated!(#witness.is(&#star #name);));
+        }
         if Some(name) == batch {
             lent.push(name.to_token_stream());
             continue;
         }
-        let copy = local(&format!("copy{index}"));
+        let copy = local(&format!("__copy{index}"));
         let (own, lend) = copy_of(function, name, ty, &copy);
         copies.extend(
             generated!(#[allow(unused_mut, clippy::used_underscore_binding)] let mut #copy = #own;),
@@ -54,10 +63,13 @@ pub(super) fn logical(function: &Function, batch: Option<&Ident>) -> Logical {
     let (mut statements, output) = (function.body.clone(), &function.output);
     rewrite::rename(&mut statements, "self", THIS);
     Logical {
-        definition: generated!(let body = async |#(#inputs),*| -> #output { #(#statements)* };),
-        call: generated!(body(#(#names),*)),
+        definition: generated! {
+            #witnesses
+            let __body = async move |#(#inputs),*| -> #output { #hints #(#statements)* };
+        },
+        call: generated!(__body(#(#names),*)),
         copies,
-        call_on_copies: generated!(body(#(#lent),*)),
+        call_on_copies: generated!(__body(#(#lent),*)),
     }
 }
 
@@ -78,20 +90,10 @@ fn copy_of(
         ty if is_borrowed(ty) => {
             (quote_spanned!(span=> #private::Lent::of(#name)), generated!(#copy.lend()))
         }
-        ty if option_of(ty).is_some_and(is_borrowed) => (
+        ty if rewrite::content_of(ty, &["Option"]).is_some_and(is_borrowed) => (
             quote_spanned!(span=> #name.map(#private::Lent::of)),
             generated!(#copy.as_ref().map(#private::Lent::lend)),
         ),
         _ => (quote_spanned!(span=> #private::Own::own(&#name)), copy.to_token_stream()),
-    }
-}
-
-fn option_of(ty: &Type) -> Option<&Type> {
-    let Type::Path(path) = ty else { return None };
-    let last = path.path.segments.last().filter(|last| last.ident == "Option")?;
-    let PathArguments::AngleBracketed(arguments) = &last.arguments else { return None };
-    match arguments.args.first()? {
-        GenericArgument::Type(inner) => Some(inner),
-        _ => None,
     }
 }

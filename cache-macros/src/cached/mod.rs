@@ -12,6 +12,7 @@ mod key;
 mod logical;
 mod options;
 mod policy;
+mod signature;
 mod validate;
 
 use proc_macro2::{Span, TokenStream};
@@ -40,13 +41,15 @@ pub(crate) fn expand(options: Options, function: &mut Function) -> Result<TokenS
     let never = || generated!(#private::never());
     let fallback = options.fallback.as_ref().map(|Given { value, .. }| {
         let output = &function.output;
-        quote_spanned!(at(value.span())=> #private::fall_back::<#output>(why, #value))
+        quote_spanned!(at(value.span())=> #private::fall_back::<#output>(__why, #value))
     });
     let after_timeout =
         fallback.clone().filter(|_| options.load_timeout.is_some()).unwrap_or_else(never);
     let fallback = fallback.unwrap_or_else(never);
-    let absent = options.null_as.as_ref().map_or_else(never, |Given { value, .. }| {
-        quote_spanned!(at(value.span())=> ::core::result::Result::Err((#value)()))
+    let absent = options.null_if.as_ref().zip(options.null_as.as_ref());
+    let absent = absent.map_or_else(never, |(null_if, Given { value, .. })| {
+        let errors = errors(function, null_if.span);
+        quote_spanned!(at(value.span())=> #errors.make(#value))
     });
 
     let (mut definition, mut refresh) = (None, None);
@@ -56,10 +59,10 @@ pub(crate) fn expand(options: Options, function: &mut Function) -> Result<TokenS
             let (copies, load) =
                 (logical.copies, load(options, function, &logical.call_on_copies)?);
             refresh = Some(generated! {
-                if let ::core::option::Option::Some(mut call) = call.background_refresh() {
+                if let ::core::option::Option::Some(mut __call) = __call.background_refresh() {
                     #copies
                     #private::spawn(async move {
-                        if call.look().await {
+                        if __call.look().await {
                             let _ = #load;
                         }
                     });
@@ -75,22 +78,22 @@ pub(crate) fn expand(options: Options, function: &mut Function) -> Result<TokenS
         static __CACHED_SITE: #private::Site = #private::Site::new(#policy);
         fn __cached_here() {}
         #definition
-        let mut call = #new_call;
+        let mut __call = #new_call;
         #[allow(clippy::used_underscore_binding)]
         let () = #begin;
-        if !call.look().await {
+        if !__call.look().await {
             #refresh
-            return match call.answer() {
-                ::core::result::Result::Ok(output) => output,
+            return match __call.answer() {
+                ::core::result::Result::Ok(__output) => __output,
                 ::core::result::Result::Err(#private::Unanswered::Absent) => #absent,
-                ::core::result::Result::Err(#private::Unanswered::Shed(why)) => #fallback,
+                ::core::result::Result::Err(#private::Unanswered::Shed(__why)) => #fallback,
             };
         }
         #[allow(clippy::used_underscore_binding)]
-        let loaded = #load;
-        match loaded {
-            ::core::result::Result::Ok(output) => output,
-            ::core::result::Result::Err(why) => #after_timeout,
+        let __loaded = #load;
+        match __loaded {
+            ::core::result::Result::Ok(__output) => __output,
+            ::core::result::Result::Err(__why) => #after_timeout,
         }
     })
 }
@@ -98,27 +101,34 @@ pub(crate) fn expand(options: Options, function: &mut Function) -> Result<TokenS
 /// An expression for the `Single` or the `Batch`.
 fn new_call(options: &Options, function: &Function) -> TokenStream {
     let (private, detect) = (function.runtime.private(Span::mixed_site()), function.detect());
-    let store_if = options
-        .store_if
-        .as_ref()
-        .map(|Given { span, value }| quote_spanned!(at(*span)=> .store_if(#value)));
-    let ttl_from = options
-        .ttl_from
-        .as_ref()
-        .map(|Given { span, value }| quote_spanned!(at(*span)=> .ttl_from(#value)));
-    let near = options.near.as_ref().map(|near| quote_spanned!(at(near.span)=> .near()));
-    let values = {
-        let span = at(function.item.sig.output.span());
+    let mut values = {
+        let span = at(function.output.span());
         let private = function.runtime.private(span);
-        quote_spanned!(span=> #private::Values::new(&value, value.equality()) #store_if #ttl_from #near)
+        quote_spanned!(span=> let __values = #private::Values::new(&__value, __value.equality());)
     };
+    // A statement each, so that an error points at the argument that caused it.
+    let mut set = |span, method| {
+        values.extend(quote_spanned!(at(span)=> let __values = __values.#method;));
+    };
+    if let Some(Given { span, value }) = &options.store_if {
+        set(*span, quote_spanned!(at(*span)=> store_if(#value)));
+    }
+    if let Some(Given { span, value }) = &options.ttl_from {
+        set(*span, quote_spanned!(at(*span)=> ttl_from(#value)));
+    }
+    if let Some(Given { span, .. }) = &options.near {
+        set(*span, quote_spanned!(at(*span)=> near()));
+    }
 
     if let Some(ids) = options.batch() {
         let layout = layout(options, function);
-        let new = quote_spanned!(at(ids.span())=> #private::Batch::new(#detect.returns(), #detect.hold(), #values, layout, #ids.iter()));
+        let private = function.runtime.private(at(ids.span()));
+        let new = quote_spanned!(at(ids.span())=> #private::Batch::new(__returns, #detect.hold(), __values, __layout, #ids.iter()));
         return generated!({
-            let layout = #layout;
-            let value = layout.row();
+            let __returns = #detect.returns();
+            let __layout = #layout;
+            let __value = __layout.row();
+            #values
             #new
         });
     }
@@ -129,36 +139,43 @@ fn new_call(options: &Options, function: &Function) -> TokenStream {
         .or(options.bloom.as_ref().map(|given| given.span));
     let absent_check = needs_absent.filter(|_| options.null_if.is_none()).map(|span| {
         let private = function.runtime.private(at(span));
-        quote_spanned!(at(span)=> #private::require_absent(returns);)
+        quote_spanned!(at(span)=> #private::require_absent(__returns);)
     });
     let null_if = quote_option(options.null_if.as_ref().map(|Given { span, value }| {
-        let private = function.runtime.private(at(*span));
-        quote_spanned!(at(*span)=> |output| {
-            let returns = #detect.returns();
-            #private::error_matches(returns, output, #value)
-        })
+        let errors = errors(function, *span);
+        quote_spanned!(at(*span)=> |__output| #errors.matches(__output, #value))
     }));
     generated!({
-        let returns = #detect.returns();
+        let __returns = #detect.returns();
         #absent_check
-        let value = #private::Detect::value_of(returns);
-        #private::Single::new(returns, #detect.hold(), #values, #null_if)
+        let __value = #private::Detect::value_of(__returns);
+        #values
+        #private::Single::new(__returns, #detect.hold(), __values, #null_if)
     })
+}
+
+/// An `Errors` for the output type. Every use has the one span, so a mistake is reported once.
+fn errors(function: &Function, null_if: Span) -> TokenStream {
+    let (private, detect) = (function.runtime.private(at(null_if)), function.detect());
+    quote_spanned!(at(null_if)=> { let __returns = #detect.returns(); #private::Errors::of(__returns) })
 }
 
 /// How a batch's rows are matched to its ids.
 fn layout(options: &Options, function: &Function) -> TokenStream {
-    let span = at(function.item.sig.output.span());
-    let (private, detect) = (function.runtime.private(span), function.detect());
-    let write_id = match options.batch_key.as_ref().map(|given| &given.value) {
-        None => return quote_spanned!(span=> #private::Layout::by_map_key(#detect.returns())),
-        // Taken apart, so that `|row| row.slug` borrows the field rather than moving it.
-        Some(Expr::Closure(syn::ExprClosure { inputs, body, .. })) => {
-            quote_spanned!(at(body.span())=> |_, #inputs, key| key.arg(&(#body)))
-        }
-        Some(id_of) => quote_spanned!(at(id_of.span())=> |_, row, key| key.arg(&#id_of(row))),
+    let Some(Given { span, value }) = &options.batch_key else {
+        let span = at(function.output.span());
+        let private = function.runtime.private(span);
+        return quote_spanned!(span=> #private::Layout::by_map_key(__returns));
     };
-    quote_spanned!(span=> #private::Layout::by_row(#detect.returns(), #write_id))
+    let write_id = match value {
+        // Taken apart, so that `|row| row.slug` borrows the field rather than moving it.
+        Expr::Closure(syn::ExprClosure { inputs, body, .. }) => {
+            quote_spanned!(at(body.span())=> |_, #inputs, __key| __key.arg(&(#body)))
+        }
+        id_of => quote_spanned!(at(id_of.span())=> |_, __row, __key| __key.arg(&#id_of(__row))),
+    };
+    let private = function.runtime.private(at(*span));
+    quote_spanned!(at(*span)=> #private::Layout::by_row(__returns, #write_id))
 }
 
 fn begin(options: &Options, function: &Function) -> Result<TokenStream> {
@@ -182,7 +199,7 @@ fn begin(options: &Options, function: &Function) -> Result<TokenStream> {
         .batch()
         .map_or_else(|| generated!(_), |ids| generated!(#[allow(unused_variables)] #ids));
     Ok(generated! {
-        call.begin(
+        __call.begin(
             &#private::Request {
                 site: &__CACHED_SITE,
                 names: #private::Names {
@@ -195,15 +212,15 @@ fn begin(options: &Options, function: &Function) -> Result<TokenStream> {
                 wanted: #wanted,
                 ttl: #ttl,
             },
-            &|#entry, key| { #key },
-            &|#entry, details| { #details },
+            &|#entry, __key| { #key },
+            &|#entry, __details| { #details },
         )
     })
 }
 
 /// An expression that runs `body` as the load of `call`. A batch's body sees only the missing ids.
 fn load(options: &Options, function: &Function, body: &TokenStream) -> Result<TokenStream> {
-    let Some(ids) = options.batch() else { return Ok(generated!(call.load(#body).await)) };
+    let Some(ids) = options.batch() else { return Ok(generated!(__call.load(#body).await)) };
     let parameter = function.parameter(ids)?;
     let (pattern, ty) = (
         &parameter.pattern,
@@ -213,18 +230,18 @@ fn load(options: &Options, function: &Function, body: &TokenStream) -> Result<To
         Type::Reference(syn::TypeReference { elem, mutability, .. }) => {
             match rewrite::ungroup(elem) {
                 Type::Slice(_) => {
-                    (generated!(::std::vec::Vec<_>), generated!(&#mutability missing[..]))
+                    (generated!(::std::vec::Vec<_>), generated!(&#mutability __missing[..]))
                 }
-                collection => (generated!(#collection), generated!(&#mutability missing)),
+                collection => (generated!(#collection), generated!(&#mutability __missing)),
             }
         }
-        collection => (generated!(#collection), generated!(missing)),
+        collection => (generated!(#collection), generated!(__missing)),
     };
     Ok(generated!({
         #[allow(unused_mut)]
-        let mut missing: #owned = call.missing();
+        let mut __missing: #owned = __call.missing();
         #[allow(unused_mut, unused_variables)]
         let #pattern = #lend;
-        call.load(#body).await
+        __call.load(#body).await
     }))
 }

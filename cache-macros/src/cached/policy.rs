@@ -37,7 +37,11 @@ pub(super) fn policy(options: &Options, function: &Function) -> TokenStream {
             let period = quote_duration(period);
             generated!((#loads, #period))
         }),
-        field("bloom", &options.bloom, |bloom| quote_spanned!(at(bloom.span())=> &#bloom)),
+        field("bloom", &options.bloom, |bloom| {
+            let span = at(bloom.span());
+            let public = function.runtime.public(span);
+            quote_spanned!(span=> { let __filter: &#public::Bloom = &#bloom; __filter })
+        }),
     ];
     generated! {
         #private::Policy {

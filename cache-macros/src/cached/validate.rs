@@ -1,12 +1,13 @@
 //! The mistakes that show without knowing any types.
 
-use proc_macro2::Span;
+use proc_macro2::{Ident, Span};
 use syn::spanned::Spanned;
-use syn::{Error, Pat, Result};
+use syn::{Error, Lit, Result};
 
 use super::key::is_keyed;
 use super::options::{Options, items};
-use crate::arguments::Given;
+use super::signature;
+use crate::arguments::{Given, literal};
 use crate::function::Function;
 use crate::rewrite::mentions;
 
@@ -19,17 +20,7 @@ pub(super) fn validate(options: &Options, function: &Function) -> Result<()> {
     }
     combinations(options)?;
     names(options, function)?;
-    if options.guard() == "logical" {
-        let patterns = function.parameters.iter().filter(|parameter| parameter.name().is_none());
-        if let Some(pattern) = patterns
-            .map(|parameter| &parameter.pattern)
-            .find(|pattern| !matches!(pattern, Pat::Wild(_)))
-        {
-            let message = "`guard = \"logical\"` copies each argument by name: take this one apart in the body, or use `guard = \"early\"`";
-            return Err(Error::new_spanned(pattern, message));
-        }
-    }
-    Ok(())
+    signature::validate(options, function)
 }
 
 /// Refuses the argument, if it is given and `wrong` holds.
@@ -105,6 +96,16 @@ fn names(options: &Options, function: &Function) -> Result<()> {
             return Err(Error::new(
                 name.span(),
                 format!("`skip({name})` has no effect, since `key(..)` replaces the arguments"),
+            ));
+        }
+    }
+    for part in items(&options.key) {
+        let Some(Lit::Str(text)) = literal(part) else { continue };
+        let is_meant = |name: &Ident| *name == text.value() || mentions(text, &name.to_string());
+        if let Some(name) = function.bindings().find(|name| is_meant(name)) {
+            return Err(Error::new(
+                text.span(),
+                format!("a string is the same key for every call: write `key({name})`"),
             ));
         }
     }

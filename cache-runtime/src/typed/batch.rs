@@ -1,111 +1,16 @@
 //! A function with one entry for each id that it is given.
 
-use std::collections::{BTreeMap, HashMap};
-use std::hash::{BuildHasher, Hash};
+use std::collections::HashMap;
 use std::marker::PhantomData;
 
 use foldhash::fast::RandomState;
 
 use super::lookup::{Entries, Lookup, Route};
-use super::{Detect, Hold, Request, Returns, Total, Unanswered, Values};
+use super::{Hold, Layout, Request, Returns, Unanswered, Values};
 use crate::Shed;
 use crate::call::{Details, Filling, Loaded};
 use crate::codec::Unstorable;
 use crate::key::{KeyPart, KeyWriter};
-
-/// A collection that a batch function returns.
-#[diagnostic::on_unimplemented(
-    message = "a batch function cannot return `{Self}`",
-    label = "return a `HashMap` or a `BTreeMap` by id, or a `Vec` with `batch_key`"
-)]
-pub trait Rows: Sized {
-    /// The map's key, or `()` for a `Vec`.
-    type Label;
-    type Row;
-    fn into_rows(self) -> impl Iterator<Item = (Self::Label, Self::Row)>;
-    fn from_rows(rows: impl Iterator<Item = (Self::Label, Self::Row)>) -> Self;
-}
-
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` does not say which id each row belongs to",
-    label = "add `batch_key = |row| row.id`, or return a map by id"
-)]
-pub trait Map: Rows {}
-
-#[diagnostic::on_unimplemented(
-    message = "`batch_key` is for a function that returns a `Vec`",
-    label = "a map's keys are its ids already"
-)]
-pub trait List: Rows<Label = ()> {}
-
-macro_rules! map_rows {
-    ($($map:ty where [$($bounds:tt)*];)*) => {$(
-        impl<$($bounds)*> Rows for $map {
-            type Label = K;
-            type Row = V;
-
-            fn into_rows(self) -> impl Iterator<Item = (K, V)> {
-                self.into_iter()
-            }
-
-            fn from_rows(rows: impl Iterator<Item = (K, V)>) -> Self {
-                rows.collect()
-            }
-        }
-
-        impl<$($bounds)*> Map for $map {}
-    )*};
-}
-
-map_rows! {
-    HashMap<K, V, S> where [K: Hash + Eq, V, S: BuildHasher + Default];
-    BTreeMap<K, V> where [K: Ord, V];
-}
-
-impl<T> Rows for Vec<T> {
-    type Label = ();
-    type Row = T;
-
-    fn into_rows(self) -> impl Iterator<Item = ((), T)> {
-        self.into_iter().map(|row| ((), row))
-    }
-
-    fn from_rows(rows: impl Iterator<Item = ((), T)>) -> Self {
-        rows.map(|((), row)| row).collect()
-    }
-}
-
-impl<T> List for Vec<T> {}
-
-/// How ids and rows find each other.
-pub struct Layout<Id, C: Rows> {
-    label: fn(&Id) -> C::Label,
-    write_id: fn(&C::Label, &C::Row, &mut KeyWriter),
-}
-
-impl<Id, C: Rows> Layout<Id, C> {
-    pub fn by_map_key<K: Total<Value = C>>(_: K) -> Self
-    where
-        Id: Clone + Into<C::Label>,
-        C: Map<Label: KeyPart>,
-    {
-        Self { label: |id| id.clone().into(), write_id: |label, _, writer| writer.arg(label) }
-    }
-
-    pub fn by_row<K: Total<Value = C>>(
-        _: K,
-        write_id: fn(&C::Label, &C::Row, &mut KeyWriter),
-    ) -> Self
-    where
-        C: List,
-    {
-        Self { label: |_| (), write_id }
-    }
-
-    pub fn row(&self) -> Detect<C::Row> {
-        Detect::NEW
-    }
-}
 
 /// An id as key text, by which equal ids are known whatever their types.
 type IdText = Option<Box<[u8]>>;
@@ -116,32 +21,31 @@ fn text(write: impl FnOnce(&mut KeyWriter)) -> IdText {
     writer.finish().ok().map(Box::from)
 }
 
-struct Ids<Id, C: Rows> {
-    layout: Layout<Id, C>,
+struct Ids<Id, C, Label, Row> {
+    layout: Layout<Id, C, Label, Row>,
     /// By place, each once.
     ids: Vec<Id>,
     /// Rows that the body returned and no entry can hold. They go to this caller only.
-    extra: Vec<(C::Label, C::Row)>,
+    extra: Vec<(Label, Row)>,
 }
 
-pub struct Batch<K: Returns<Value: Rows>, H, Id> {
-    lookup: Lookup<<K::Value as Rows>::Row>,
-    ids: Ids<Id, K::Value>,
+pub struct Batch<K: Returns, H, Id, Label, Row> {
+    lookup: Lookup<Row>,
+    ids: Ids<Id, K::Value, Label, Row>,
     hold: PhantomData<H>,
 }
 
-impl<K, H, Id, C> Batch<K, H, Id>
+impl<K, H, Id, C, Label, Row> Batch<K, H, Id, Label, Row>
 where
     K: Returns<Value = C>,
     H: Hold<K::Output>,
     Id: KeyPart + Clone,
-    C: Rows,
 {
     pub fn new<'a>(
         _: K,
         _: H,
-        values: Values<C::Row>,
-        layout: Layout<Id, C>,
+        values: Values<Row>,
+        layout: Layout<Id, C, Label, Row>,
         ids: impl IntoIterator<Item = &'a Id>,
     ) -> Self
     where
@@ -184,9 +88,8 @@ where
 
     pub fn background_refresh(&mut self) -> Option<Self> {
         let lookup = self.lookup.background_refresh()?;
-        let Layout { label, write_id } = self.ids.layout;
         let ids = Ids {
-            layout: Layout { label, write_id },
+            layout: Layout { ..self.ids.layout },
             ids: self.ids.ids.clone(),
             extra: Vec::new(),
         };
@@ -208,11 +111,11 @@ where
     }
 
     fn store(
-        lookup: &mut Lookup<C::Row>,
-        ids: &mut Ids<Id, C>,
+        lookup: &mut Lookup<Row>,
+        ids: &mut Ids<Id, C, Label, Row>,
         output: K::Output,
     ) -> Result<(Filling, Option<K::Output>), K::Output> {
-        let rows = K::split(output)?.into_iter().flat_map(C::into_rows);
+        let rows = K::split(output)?;
         let Route::Cached(call) = &lookup.route else {
             unreachable!("only a cached call is filled")
         };
@@ -225,7 +128,7 @@ where
         // By place: the row, and whether the id had more than one.
         let mut matched: Vec<_> = ids.ids.iter().map(|_| (None, false)).collect();
         let mut strays = false;
-        for (label, row) in rows {
+        let mut take = |label, row| {
             let place = text(|writer| (ids.layout.write_id)(&label, &row, writer))
                 .and_then(|text| asked.get(&text));
             match place.map(|place| &mut matched[*place]) {
@@ -235,6 +138,9 @@ where
                     ids.extra.push((label, row));
                 }
             }
+        };
+        if let Some(rows) = rows {
+            (ids.layout.for_each)(rows, &mut take);
         }
         let filling = lookup.fill(|place| {
             let (row, several) = std::mem::take(&mut matched[place]);
@@ -245,11 +151,11 @@ where
         Ok((filling, None))
     }
 
-    fn assemble(lookup: &mut Lookup<C::Row>, ids: &mut Ids<Id, C>) -> K::Output {
+    fn assemble(lookup: &mut Lookup<Row>, ids: &mut Ids<Id, C, Label, Row>) -> K::Output {
         let found = ids.ids.iter().zip(&mut lookup.found);
         let rows = found
             .filter_map(|(id, row)| Some((row.take()??, id)))
             .map(|(row, id)| ((ids.layout.label)(id), row));
-        K::rejoin(Some(C::from_rows(rows.chain(ids.extra.drain(..)))))
+        K::rejoin(Some((ids.layout.collect)(&mut rows.chain(ids.extra.drain(..)))))
     }
 }

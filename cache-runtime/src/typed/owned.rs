@@ -1,6 +1,7 @@
 //! The copies of its arguments that a `logical` refresh takes into the background.
 
 use std::borrow::Borrow;
+use std::marker::PhantomData;
 
 use crate::context::Context;
 
@@ -10,7 +11,7 @@ use crate::context::Context;
     label = "this must be `Clone + Send + 'static`",
     note = "`guard = \"early\"` reloads inline and needs no copies"
 )]
-pub trait Own: Sized + Send + 'static {
+pub trait Own {
     fn own(&self) -> Self;
 }
 
@@ -28,36 +29,50 @@ impl<T: Clone + Send + 'static> Own for T {
     note = "`guard = \"early\"` reloads inline and needs no copies"
 )]
 pub trait Lend {
-    type Owned: Send + 'static;
-    fn own(&self) -> Self::Owned;
-    fn lend(owned: &Self::Owned) -> &Self;
+    fn own(&self) -> Lent<Self>;
 }
 
 #[diagnostic::do_not_recommend]
 impl<T: ToOwned<Owned: Send + 'static> + Sync + ?Sized> Lend for T {
-    type Owned = T::Owned;
-
-    fn own(&self) -> T::Owned {
-        self.to_owned()
-    }
-
-    fn lend(owned: &T::Owned) -> &T {
-        owned.borrow()
+    fn own(&self) -> Lent<T> {
+        Lent(Box::new(self.to_owned()))
     }
 }
 
 /// A copy of a `&T`.
-pub struct Lent<T: Lend + ?Sized>(T::Owned);
+pub struct Lent<T: ?Sized>(Box<dyn Borrow<T> + Send>);
 
-impl<T: Lend + ?Sized> Lent<T> {
-    pub fn of(original: &T) -> Self {
-        Self(original.own())
+impl<T: ?Sized> Lent<T> {
+    pub fn of(original: &T) -> Self
+    where
+        T: Lend,
+    {
+        original.own()
     }
 
     pub fn lend(&self) -> &T {
-        T::lend(&self.0)
+        (*self.0).borrow()
     }
 }
+
+/// Carries a type that has no name into a closure.
+pub struct TypeOf<T: ?Sized>(PhantomData<fn(&T)>);
+
+impl<T: ?Sized> TypeOf<T> {
+    pub fn new(_: &T) -> Self {
+        Self(PhantomData)
+    }
+
+    pub fn is(self, _: &T) {}
+}
+
+impl<T: ?Sized> Clone for TypeOf<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T: ?Sized> Copy for TypeOf<T> {}
 
 /// Runs a refresh on the caller's runtime, under the caller's `with_cache` and nothing else of its.
 pub fn spawn(refresh: impl Future<Output = ()> + Send + 'static) {

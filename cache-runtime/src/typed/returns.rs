@@ -31,9 +31,9 @@ pub trait HasAbsent {}
     message = "`null_if` is for functions that return `Result<T, E>` with no `Option` inside",
     label = "remove `null_if` and `null_as`: `None` is absent already, and a plain value never is"
 )]
-pub trait HasError: Returns {
-    type Error;
-    fn error(output: &Self::Output) -> Option<&Self::Error>;
+pub trait HasError<R, E> {
+    fn error(output: &R) -> Option<&E>;
+    fn fail(error: E) -> R;
 }
 
 #[diagnostic::on_unimplemented(
@@ -115,10 +115,12 @@ impl<R, const FALLIBLE: bool> HasAbsent for Shape<R, true, FALLIBLE> {}
 impl<R, const FALLIBLE: bool> Total for Shape<R, false, FALLIBLE> where Self: Returns {}
 
 #[diagnostic::do_not_recommend]
-impl<T, E> HasError for Shape<Result<T, E>, false, true> {
-    type Error = E;
-
-    fn error(output: &Self::Output) -> Option<&E> {
+impl<T, E> HasError<Result<T, E>, E> for Shape<Result<T, E>, false, true> {
+    fn error(output: &Result<T, E>) -> Option<&E> {
         output.as_ref().err()
+    }
+
+    fn fail(error: E) -> Result<T, E> {
+        Err(error)
     }
 }

@@ -87,13 +87,24 @@ impl<K: Returns, H: Hold<K::Output>> Single<K, H> {
 /// For the macro, to point at the argument that needs an absent value.
 pub fn require_absent<K: HasAbsent>(_: K) {}
 
-/// Applies `null_if` to an output.
-pub fn error_matches<K: HasError>(
-    _: K,
-    output: &K::Output,
-    null_if: fn(&K::Error) -> bool,
-) -> bool {
-    K::error(output).is_some_and(null_if)
+/// The errors of the output `R`, for `null_if` and `null_as`.
+pub struct Errors<R, E> {
+    error: fn(&R) -> Option<&E>,
+    fail: fn(E) -> R,
+}
+
+impl<R, E> Errors<R, E> {
+    pub fn of<K: HasError<R, E>>(_: K) -> Self {
+        Self { error: K::error, fail: K::fail }
+    }
+
+    pub fn matches(self, output: &R, null_if: fn(&E) -> bool) -> bool {
+        (self.error)(output).is_some_and(null_if)
+    }
+
+    pub fn make(self, null_as: impl FnOnce() -> E) -> R {
+        (self.fail)(null_as())
+    }
 }
 
 /// Gives the `fallback` closure its types.
