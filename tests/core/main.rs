@@ -1,0 +1,21 @@
+//! `#[cached]` itself: what it accepts, how it names entries, what it stores and who loads.
+
+#[macro_use]
+mod common;
+
+mod choosing;
+mod finders;
+mod formats;
+mod hygiene;
+mod invalidate;
+mod keys;
+mod leases;
+mod lifetimes;
+mod limits;
+mod logical;
+mod properties;
+mod repository;
+mod returns;
+mod signatures;
+mod values;
+mod waiting;
