@@ -123,7 +123,12 @@ impl Site {
         value_type: &'static str,
     ) -> &'static Instance {
         match self.first.get() {
-            Some(first) if std::ptr::eq(first.closure, names.closure) => first,
+            // Inlining can give one name several addresses.
+            Some(first)
+                if std::ptr::eq(first.closure, names.closure) || first.closure == names.closure =>
+            {
+                first
+            }
             _ => self.other_instance(names, value_type),
         }
     }
@@ -134,7 +139,7 @@ impl Site {
         value_type: &'static str,
     ) -> &'static Instance {
         let first = self.first.get_or_init(|| self.instantiate(names, value_type));
-        if std::ptr::eq(first.closure, names.closure) {
+        if first.closure == names.closure {
             return first;
         }
         let which = (first.site, names.closure.as_ptr().addr(), names.closure.len());

@@ -27,7 +27,7 @@ pub(crate) struct Probe {
 pub(crate) struct Target {
     pub(crate) instance: &'static Instance,
     /// `None` where there is no cache.
-    pub(crate) call: Option<Call>,
+    pub(crate) call: Option<Box<Call>>,
     /// The proposed value, as the function would store it.
     pub(crate) proposal: Option<Loaded>,
 }

@@ -99,10 +99,10 @@ impl BloomOn {
             (0..layout.shards).map(|shard| self.bloom.shard_key(cache, layout.shards, shard, LIVE));
         let slices = keys
             .filter(|key| !cache.0.backlog.covers(key))
-            .map(|key| Op { key, action: Action::Slice { start: 0, len: len as u32 } });
+            .map(|key| Op::new(&key, Action::Slice { start: 0, len: len as u32 }));
         let ops: Ops =
             std::iter::once(Op::get(&self.bloom.lock_key(cache), false)).chain(slices).collect();
-        let readings = cache.0.store.ask(ops).await.into_iter().map(|reply| reply.into_reading());
+        let readings = cache.0.store.ask(ops).await.map(|reply| reply.into_reading());
         let mut readings =
             readings.collect::<Result<Vec<_>, _>>().map_err(Error::unavailable)?.into_iter();
         let rebuilding = readings.next().is_some_and(|lock| !lock.bytes.is_empty());

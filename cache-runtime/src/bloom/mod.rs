@@ -238,7 +238,7 @@ impl Bloom {
         let key =
             self.shard_key(cache, self.layout.shards, layout::shard(id, self.layout.shards), LIVE);
         let action = Action::Slice { start: self.layout.block(id) as u32, len: BLOCK_LEN as u32 };
-        (!cache.0.backlog.covers(&key)).then_some(Op { key, action })
+        (!cache.0.backlog.covers(&key)).then(|| Op::new(&key, action))
     }
 
     pub(crate) fn rules_out(&self, id: u128, reply: Reply) -> bool {

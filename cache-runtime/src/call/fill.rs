@@ -47,7 +47,8 @@ impl Call {
     /// `results` has one item for each open slot, with the slot's index.
     pub(crate) fn fill(&mut self, results: &[(usize, Loaded)]) -> Filling {
         self.end_load(true);
-        let (mut entries, mut writes, mut lives) = (Ops::new(), SmallVec::new(), Vec::new());
+        let (mut entries, mut writes, mut lives) =
+            (Ops::with_capacity(results.len()), SmallVec::new(), Vec::new());
         for (index, loaded) in results.iter().filter(|(index, _)| !self.slots[*index].private) {
             let slot = &self.slots[*index];
             let plan = self.lifetimes(loaded);
@@ -151,7 +152,7 @@ impl Call {
     ) -> Result<(), crate::Error> {
         let replies = sent.replies(&self.cache.0.store).await;
         let mut unwritten = self.open_slots().count();
-        for ((index, stores), reply) in writes.into_iter().rev().zip(replies.into_iter().rev()) {
+        for ((index, stores), reply) in writes.into_iter().rev().zip(replies.rev()) {
             let outcome = reply.into_wrote();
             // A full Redis refuses the value but keeps the lease, which is then left to be released.
             if !matches!(outcome, Err(Fault::Refused(_))) {

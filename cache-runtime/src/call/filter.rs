@@ -48,7 +48,7 @@ impl Call {
         self.add_filter_checks(&mut ops);
         if !ops.is_empty() {
             let replies = self.cache.0.store.ask(ops).await;
-            self.note_filter_checks(replies.into_iter());
+            self.note_filter_checks(replies);
         }
         let mut refused = false;
         for slot in self.slots.iter_mut().filter(|slot| slot.is_unclaimed()) {

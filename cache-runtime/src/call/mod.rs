@@ -79,12 +79,13 @@ pub(crate) struct Call {
 }
 
 impl Call {
+    #[inline(never)]
     pub(crate) fn new(
         cache: Cow<'static, Cache>,
         instance: &'static Instance,
         ttl: Duration,
-    ) -> Self {
-        Self {
+    ) -> Box<Self> {
+        Box::new(Self {
             cache,
             instance,
             ttl,
@@ -99,7 +100,7 @@ impl Call {
             running: None,
             pilot: None,
             _refresh: None,
-        }
+        })
     }
 
     pub(crate) async fn advance(&mut self) -> Step {
@@ -183,7 +184,7 @@ impl Call {
     pub(crate) fn background_refresh(&mut self) -> Option<Box<Self>> {
         let first = self.slots.iter().find(|slot| slot.is_due())?;
         let permit = self.cache.0.refreshes.begin(&first.key, self.policy().max_wait)?;
-        let mut refresh = Box::new(Self::new(self.cache.clone(), self.instance, self.ttl));
+        let mut refresh = Self::new(self.cache.clone(), self.instance, self.ttl);
         refresh.slots = std::mem::take(&mut self.slots).into_iter().filter(Slot::is_due).collect();
         (refresh.purpose, refresh._refresh) = (Purpose::Background, Some(permit));
         (refresh.unread, refresh.counted) = (false, true);

@@ -3,7 +3,7 @@
 use super::slot::{Offer, Seen, State};
 use super::{Call, Purpose, Slot, Standing};
 use crate::entry::{self, Content, Stored};
-use crate::near::{Terms, Value};
+use crate::near::{Terms, Value, Watches};
 use crate::policy::Guard;
 use crate::stats::Count;
 use crate::store::{Op, Ops, Reply};
@@ -18,7 +18,7 @@ impl Call {
 
     pub(super) async fn read(&mut self) {
         let inner = &self.cache.0;
-        let mut ops = Ops::new();
+        let mut ops = Ops::with_capacity(self.slots.len());
         for slot in self.slots.iter_mut().filter(|slot| slot.is_unclaimed()) {
             // Stamped before the backlog is checked, so that neither can miss an invalidation.
             slot.stamp = inner.local.generations.stamp(&slot.key, &slot.tags);
@@ -33,7 +33,7 @@ impl Call {
             self.add_filter_checks(&mut ops);
         }
         let sent_at = if self.near { self.cache.near_clock() } else { 0 };
-        let mut replies = self.cache.0.store.ask(ops).await.into_iter();
+        let mut replies = self.cache.0.store.ask(ops).await;
 
         let counters = &self.cache.function(self.instance).counters;
         for slot in self.slots.iter_mut().filter(|slot| slot.is_unclaimed()) {
@@ -136,16 +136,21 @@ impl Slot {
         shape: u64,
         sent_at: Millis,
     ) -> bool {
-        let mut readings = replies.take(1 + self.tags.len()).map(|reply| reply.into_reading().ok());
-        let entry = readings.next().flatten();
-        let tags: Vec<_> = readings.collect();
-        let (Some(entry), Some(tags)) = (entry, tags.into_iter().collect::<Option<Vec<_>>>())
-        else {
+        let entry = replies.next();
+        let (mut tokens, mut watches) = (Vec::new(), Watches::new());
+        for reply in replies.take(self.tags.len()) {
+            if let Reply::Read(tag) = reply {
+                tokens.push(tag.bytes);
+                watches.extend(tag.watch);
+            }
+        }
+        let (Some(Reply::Read(entry)), true) = (entry, tokens.len() == self.tags.len()) else {
             return true;
         };
-        let watches = std::iter::once(entry.watch).chain(tags.iter().map(|tag| tag.watch.clone()));
-        let watches = watches.collect::<Option<_>>().unwrap_or_default();
-        let tokens = tags.into_iter().map(|tag| tag.bytes).collect();
+        match entry.watch {
+            Some(watch) if watches.len() == tokens.len() => watches.push(watch),
+            _ => watches.clear(),
+        }
         let (stored, content) = entry::read(entry.bytes);
         let occupied = !matches!(content, Content::Empty);
         let rejected = matches!(stored, Stored::Entry(head) if Some(head.token) == self.rejected);

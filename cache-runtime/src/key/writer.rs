@@ -35,10 +35,10 @@ impl KeyWriter {
     #[inline]
     pub(crate) fn new(prefix: &str, stem: &str) -> Self {
         let stem_end = prefix.len() + 1 + stem.len();
-        let mut key = Self { text: Buffer::new(), stem_end, error: None };
-        text::append(&mut key.text, prefix.as_bytes());
-        key.text.push(b':');
-        text::append(&mut key.text, stem.as_bytes());
+        let mut key = Self { text: Buffer::from_buf([b':'; 128]), stem_end, error: None };
+        key.text.resize(stem_end, b':');
+        key.text[..prefix.len()].copy_from_slice(prefix.as_bytes());
+        key.text[prefix.len() + 1..].copy_from_slice(stem.as_bytes());
         key
     }
 

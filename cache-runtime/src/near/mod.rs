@@ -91,29 +91,29 @@ impl Near {
     }
 
     #[inline]
-    pub(crate) fn get<R>(
+    pub(crate) fn visit(
         &self,
         key: &[u8],
         kin: u64,
         now: Millis,
         generations: &Generations,
-        read: impl FnOnce(&Value) -> Option<R>,
-    ) -> Option<R> {
+        read: impl FnOnce(&Value),
+    ) {
         let guard = self.index.guard();
-        let Copy { terms, touched, value } = self.index.get(key, &guard)?;
+        let Some(Copy { terms, touched, value }) = self.index.get(key, &guard) else { return };
         let valid = terms.kin == kin
             && now < terms.until
             && terms.watches.iter().all(|watch| watch.holds_at(now))
             && generations.is_current(&terms.tags);
         if !valid {
-            return None;
+            return;
         }
         let tick = (now >> TOUCH_SHIFT) as u32;
         if touched.load(Ordering::Relaxed) != tick {
             touched.store(tick, Ordering::Relaxed);
             self.touch(key);
         }
-        read(value)
+        read(value);
     }
 
     #[cold]

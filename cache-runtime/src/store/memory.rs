@@ -9,7 +9,7 @@ use quick_cache::sync::{Cache, DefaultLifecycle, EntryAction};
 use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
 use tokio::time::Instant;
 
-use super::{Action, Change, Family, Key, Observer, Op, Publish, Reading, Reply, Watch};
+use super::{Action, Change, Family, Key, Observer, Publish, Reading, Reply, Watch};
 use crate::time::Millis;
 
 /// What an item costs beyond its key and bytes: table slots and allocation headers.
@@ -72,7 +72,7 @@ impl Memory {
         (ORIGIN + ahead).saturating_sub(behind)
     }
 
-    pub(super) fn apply(&self, Op { key, action }: Op) -> Reply {
+    pub(super) fn apply(&self, key: &Key, action: Action) -> Reply {
         let now = self.now();
         let read = |bytes, watch: bool| {
             let watch = watch.then(|| self.watch.clone());
@@ -80,22 +80,22 @@ impl Memory {
             Reply::Read(Reading { bytes, now, at: Instant::now(), history, watch })
         };
         match action {
-            Action::Get { watch } => read(self.bytes(&key, now), watch),
+            Action::Get { watch } => read(self.bytes(key, now), watch),
             Action::Slice { start, len } => {
-                let bytes = self.bytes(&key, now);
+                let bytes = self.bytes(key, now);
                 let end = bytes.len().min(start as usize + len as usize);
                 read(Bytes::copy_from_slice(&bytes[end.min(start as usize)..end]), false)
             }
             Action::Delete => self.write(|| {
-                self.items.remove(&key);
-                self.observer.changed(&key);
+                self.items.remove(key);
+                self.observer.changed(key);
                 true
             }),
-            Action::Swap { expect, change } => self.write(|| self.swap(&key, &expect, change, now)),
+            Action::Swap { expect, change } => self.write(|| self.swap(key, &expect, change, now)),
             Action::SetBits { expect, bits } => {
-                self.write(|| self.set_bits(&key, &expect, &bits, now))
+                self.write(|| self.set_bits(key, &expect, &bits, now))
             }
-            Action::Publish(publish) => self.write(|| self.publish(&key, *publish, now)),
+            Action::Publish(publish) => self.write(|| self.publish(key, *publish, now)),
         }
     }
 

@@ -39,18 +39,18 @@ pub(crate) struct Store {
 
 /// Ops that are on their way. They take effect whether or not anyone waits for the replies.
 pub(crate) enum Sent {
-    Answered(Replies),
+    Answered(Ops),
     Redis(redis::Sent),
 }
 
 impl Sent {
-    /// One reply for each op, in order.
     pub(crate) async fn replies(self, store: &Store) -> Replies {
-        match (self, &store.backend) {
-            (Self::Redis(sent), Backend::Redis(redis)) => sent.replies(redis).await,
-            (Self::Answered(replies), _) => replies,
-            (Self::Redis(_), _) => Replies::new(),
-        }
+        let ops = match (self, &store.backend) {
+            (Self::Redis(sent), Backend::Redis(redis)) => sent.answered(redis).await,
+            (Self::Answered(ops), _) => ops,
+            (Self::Redis(_), _) => Ops::new(),
+        };
+        Replies(ops.into_iter())
     }
 }
 
@@ -62,14 +62,18 @@ impl Store {
 
     /// Writes to one key take effect in the order sent, and before any read sent after them from
     /// the same runtime.
-    pub(crate) fn send(&self, ops: Ops) -> Sent {
+    pub(crate) fn send(&self, mut ops: Ops) -> Sent {
         match self.reachable_backend() {
-            Backend::Redis(redis) => Sent::Redis(redis.send(ops)),
+            Backend::Redis(redis) if !ops.is_empty() => return Sent::Redis(redis.send(ops)),
             Backend::Memory(memory) => {
-                Sent::Answered(ops.into_iter().map(|op| memory.apply(op)).collect())
+                for op in &mut ops {
+                    op.reply =
+                        memory.apply(&op.key, std::mem::replace(&mut op.action, Action::Delete));
+                }
             }
-            Backend::Disabled => Sent::Answered(smallvec::smallvec![Reply::UNREACHABLE; ops.len()]),
+            _ => {}
         }
+        Sent::Answered(ops)
     }
 
     /// Sends at once, as [`send`](Self::send) does.
@@ -78,7 +82,7 @@ impl Store {
     }
 
     pub(crate) async fn run(&self, op: Op) -> Reply {
-        self.ask(smallvec::smallvec![op]).await.pop().unwrap_or(Reply::UNREACHABLE)
+        self.ask(vec![op]).await.next().unwrap_or(Reply::UNREACHABLE)
     }
 
     /// Deletes every key of the family that exists from the start of the call to its end.

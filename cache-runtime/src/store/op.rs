@@ -10,17 +10,37 @@ use smallvec::SmallVec;
 use crate::time::Millis;
 
 pub(crate) type Key = Arc<[u8]>;
-pub(crate) type Ops = SmallVec<[Op; 1]>;
-pub(crate) type Replies = SmallVec<[Reply; 1]>;
+pub(crate) type Ops = Vec<Op>;
 
 /// The first bytes of a stored string. The empty prefix stands for "no string here".
 pub(crate) type Prefix = SmallVec<[u8; 32]>;
 
 /// One atomic step on one key. Every step can be repeated safely.
-#[derive(Debug, Clone)]
+///
+/// It travels with room for its reply, so that a round trip moves one pointer each way.
 pub(crate) struct Op {
     pub(crate) key: Key,
-    pub(crate) action: Action,
+    pub(super) action: Action,
+    pub(super) reply: Reply,
+    pub(super) trip: super::redis::Trip,
+}
+
+/// One reply for each op, in order.
+pub(crate) struct Replies(pub(super) std::vec::IntoIter<Op>);
+
+impl Iterator for Replies {
+    type Item = Reply;
+
+    #[inline]
+    fn next(&mut self) -> Option<Reply> {
+        self.0.next().map(|op| op.reply)
+    }
+}
+
+impl DoubleEndedIterator for Replies {
+    fn next_back(&mut self) -> Option<Reply> {
+        self.0.next_back().map(|op| op.reply)
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -93,8 +113,7 @@ impl Op {
     }
 
     pub(crate) fn new(key: &Key, action: Action) -> Self {
-        let key = key.clone();
-        Self { key, action }
+        Self { key: key.clone(), action, reply: Reply::UNREACHABLE, trip: Default::default() }
     }
 }
 

@@ -56,7 +56,7 @@ where
             .into_iter()
             .filter(|id| text(|writer| writer.arg(id)).is_none_or(|text| seen.insert(text)));
         let ids = Ids { layout, ids: ids.cloned().collect(), extra: Vec::new() };
-        Self { lookup: Lookup::new(values, true), ids, hold: PhantomData }
+        Self { lookup: Lookup::new(values, true, ids.ids.len()), ids, hold: PhantomData }
     }
 
     pub fn begin(

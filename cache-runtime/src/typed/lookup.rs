@@ -70,8 +70,12 @@ pub(super) enum Sequel<Held> {
 
 impl<T> Lookup<T> {
     #[inline]
-    pub(super) fn new(values: Values<T>, takes_absent: bool) -> Self {
-        Self { values, takes_absent, route: Route::Direct, found: SmallVec::new(), shed: None }
+    pub(super) fn new(values: Values<T>, takes_absent: bool, entries: usize) -> Self {
+        let found = match entries {
+            1 => SmallVec::from_buf([None]),
+            _ => (0..entries).map(|_| None).collect(),
+        };
+        Self { values, takes_absent, route: Route::Direct, found, shed: None }
     }
 
     #[inline]
@@ -97,42 +101,38 @@ impl<T> Lookup<T> {
         }
 
         // A load that read a lagging near copy could store what it derived for much longer.
-        let near = self.values.near.filter(|_| !replace && context.load.is_none());
+        let near = self.values.near.as_ref().filter(|_| !replace && context.load.is_none());
         let near = near.and_then(|copier| Some((copier, cache.0.local.near()?)));
-        let mut call = None;
-        for place in 0..entries.count {
+        self.route = Route::Near;
+        for (place, found) in self.found.iter_mut().enumerate() {
             let mut writer = KeyWriter::new(cache.prefix(), &instance.identity.stem);
             (entries.key)(place, &mut writer);
             let key = writer.finish().ok();
-            if let (Some((copier, near)), Some(key)) = (near, key)
-                && let Some(value) = near.get(
-                    key,
-                    instance.kin(),
-                    cache.near_clock(),
-                    &cache.0.local.generations,
-                    |copy| copier.unpack(copy, self.takes_absent),
-                )
-            {
+            if let (Some((copier, near)), Some(key)) = (near, key) {
+                let (now, generations) = (cache.near_clock(), &cache.0.local.generations);
+                near.visit(key, instance.kin(), now, generations, |copy| {
+                    copier.unpack(copy, self.takes_absent, found)
+                });
+            }
+            if let Some(value) = found {
                 let counters = &cache.function(instance).counters;
                 counters.add(Count::NearHit);
                 if value.is_none() {
                     counters.add(Count::AbsentHit);
                 }
-                self.found.push(Some(value));
                 continue;
             }
-            self.found.push(None);
-            let call = call.get_or_insert_with(|| {
-                Box::new(Call::new(context::retain(cache), instance, request.ttl))
-            });
-            add_slot(call, key, place, entries, context);
+            if let Route::Near = self.route {
+                let mut call = Call::new(context::retain(cache), instance, request.ttl);
+                call.near = near.is_some();
+                call.nested = context.holds_permit(cache, instance.site);
+                call.purpose = if replace { Purpose::Replace } else { Purpose::Read };
+                self.route = Route::Cached(call);
+            }
+            if let Route::Cached(call) = &mut self.route {
+                add_slot(call, key, place, entries, context);
+            }
         }
-        self.route = call.map_or(Route::Near, |mut call| {
-            call.near = near.is_some();
-            call.nested = context.holds_permit(cache, instance.site);
-            call.purpose = if replace { Purpose::Replace } else { Purpose::Read };
-            Route::Cached(call)
-        });
     }
 
     #[cold]
@@ -203,11 +203,7 @@ impl<T> Lookup<T> {
     pub(super) fn background_refresh(&mut self) -> Option<Self> {
         let Route::Cached(call) = &mut self.route else { return None };
         let route = Route::Cached(call.background_refresh()?);
-        Some(Self {
-            route,
-            found: self.found.iter().map(|_| None).collect(),
-            ..Self::new(self.values, self.takes_absent)
-        })
+        Some(Self { route, ..Self::new(self.values, self.takes_absent, self.found.len()) })
     }
 
     /// Runs the body. `store` takes its value apart into `found` and starts the fill; `assemble`
@@ -317,6 +313,7 @@ pub(super) type Store<T, K, S> =
         <K as Returns>::Output,
     ) -> Result<(Filling, Option<<K as Returns>::Output>), <K as Returns>::Output>;
 
+#[inline(never)]
 fn add_slot(
     call: &mut Call,
     key: Option<&[u8]>,
@@ -341,7 +338,7 @@ fn whole_call(
     instance: &'static Instance,
     request: &Request<'_>,
     entries: &Entries<'_>,
-) -> Call {
+) -> Box<Call> {
     // Registers the function, so that `settle` also applies to its name and its tags.
     cache.function(instance);
     let mut call = Call::new(context::retain(cache), instance, request.ttl);

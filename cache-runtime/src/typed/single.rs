@@ -23,7 +23,7 @@ impl<K: Returns, H: Hold<K::Output>> Single<K, H> {
         null_if: Option<fn(&K::Output) -> bool>,
     ) -> Self {
         Self {
-            lookup: Lookup::new(values, K::HAS_ABSENT || null_if.is_some()),
+            lookup: Lookup::new(values, K::HAS_ABSENT || null_if.is_some(), 1),
             null_if,
             hold: PhantomData,
         }

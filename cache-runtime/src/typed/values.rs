@@ -46,7 +46,7 @@ pub struct Values<T> {
 pub(super) struct Copier<T> {
     heap_size: fn(&T) -> usize,
     copy_in: fn(&T) -> Box<dyn Any + Send + Sync>,
-    copy_out: fn(&(dyn Any + Send + Sync)) -> Option<T>,
+    copy_out: fn(&(dyn Any + Send + Sync), &mut Option<Option<T>>),
 }
 
 impl<T> Values<T> {
@@ -80,7 +80,11 @@ impl<T> Values<T> {
         let copier = Copier {
             heap_size: self.heap_size,
             copy_in: |value: &T| Box::new(value.clone()),
-            copy_out: |any| any.downcast_ref().cloned(),
+            copy_out: |any, found| {
+                if let Some(value) = any.downcast_ref::<T>() {
+                    *found = Some(Some(value.clone()));
+                }
+            },
         };
         Self { near: Some(copier), ..self }
     }
@@ -103,12 +107,17 @@ impl<T> Copier<T> {
         (value.map(self.copy_in), value.map_or(0, |value| size_of::<T>() + (self.heap_size)(value)))
     }
 
-    /// `Some(None)` is an absence.
+    /// Clones straight into place, since moving a value that was just written stalls the CPU.
     #[inline]
-    pub(super) fn unpack(&self, copy: &near::Value, takes_absent: bool) -> Option<Option<T>> {
+    pub(super) fn unpack(
+        &self,
+        copy: &near::Value,
+        takes_absent: bool,
+        found: &mut Option<Option<T>>,
+    ) {
         match copy {
-            Some(value) => (self.copy_out)(&**value).map(Some),
-            None => takes_absent.then_some(None),
+            Some(value) => (self.copy_out)(&**value, found),
+            None => *found = takes_absent.then_some(None),
         }
     }
 }

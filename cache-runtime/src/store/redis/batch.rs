@@ -7,8 +7,8 @@ use bytes::Bytes;
 use once_cell::sync::Lazy;
 use redis::{Cmd, Pipeline, Script, Value};
 
-use super::job::{Job, Outcome, Request};
-use crate::store::{Action, Change, Fault, Reading, Reply, Watch};
+use super::trip::{Detour, Outcome, Request};
+use crate::store::{Action, Change, Fault, Op, Reading, Reply, Watch};
 
 const SWAP: &str = include_str!("swap.lua");
 static SWAP_HASH: Lazy<String> = Lazy::new(|| Script::new(SWAP).get_hash().to_owned());
@@ -39,14 +39,14 @@ pub(super) struct Dialect {
 struct Command {
     verb: Verb,
     /// A range of `Batch::order`.
-    jobs: Range<usize>,
+    ops: Range<usize>,
     /// Whether `ASKING` or `CLIENT CACHING` goes before it.
     prefaced: bool,
 }
 
 pub(super) struct Batch {
     requests: Vec<Request>,
-    /// Request and job indices, in the order sent.
+    /// Request and op indices, in the order sent.
     order: Vec<(usize, usize)>,
     commands: Vec<Command>,
 }
@@ -61,15 +61,15 @@ pub(super) struct Verdict {
 
 impl Batch {
     pub(super) fn new(requests: Vec<Request>, dialect: &mut Dialect) -> (Self, Pipeline) {
-        let jobs = requests.iter().map(|request| request.jobs.len()).sum();
-        let mut batch = Self { requests, order: Vec::with_capacity(jobs), commands: Vec::new() };
+        let ops = requests.iter().map(|request| request.ops.len()).sum();
+        let mut batch = Self { requests, order: Vec::with_capacity(ops), commands: Vec::new() };
 
         // Writes keep their order and go first. Delaying a read is always safe, and lets all the
         // reads of a kind share one command.
         let mut reads: [Vec<_>; 3] = Default::default();
         for (at, request) in batch.requests.iter().enumerate() {
-            for (index, job) in request.jobs.iter().enumerate() {
-                let lane = match (&job.op.action, verb(job, dialect)) {
+            for (index, op) in request.ops.iter().enumerate() {
+                let lane = match (&op.action, verb(op, dialect)) {
                     (_, Verb::Get { watch }) => &mut reads[usize::from(watch)],
                     (Action::Slice { .. }, _) => &mut reads[2],
                     _ => &mut batch.order,
@@ -81,18 +81,18 @@ impl Batch {
 
         let mut pipeline = Pipeline::new();
         let mut start = 0;
-        while start < jobs {
-            let first = batch.job(start);
+        while start < ops {
+            let first = batch.op(start);
             let verb = verb(first, dialect);
             let end = batch.end_of_run(start, verb, dialect);
-            let prefaced = first.asking || verb == Verb::Get { watch: true };
-            if first.asking {
+            let prefaced = first.trip.asking || verb == Verb::Get { watch: true };
+            if first.trip.asking {
                 pipeline.cmd("ASKING");
             } else if prefaced {
                 pipeline.cmd("CLIENT").arg("CACHING").arg("YES");
             }
             pipeline.add_command(batch.command(verb, start..end, dialect));
-            batch.commands.push(Command { verb, jobs: start..end, prefaced });
+            batch.commands.push(Command { verb, ops: start..end, prefaced });
             start = end;
         }
         (batch, pipeline)
@@ -104,17 +104,21 @@ impl Batch {
 
     pub(super) fn wants_tracking(&self) -> bool {
         (0..self.order.len())
-            .any(|position| matches!(self.job(position).op.action, Action::Get { watch: true }))
+            .any(|position| matches!(self.op(position).action, Action::Get { watch: true }))
     }
 
-    fn job(&self, position: usize) -> &Job {
-        let (request, job) = self.order[position];
-        &self.requests[request].jobs[job]
+    fn op(&self, position: usize) -> &Op {
+        let (request, op) = self.order[position];
+        &self.requests[request].ops[op]
     }
 
     fn settle(&mut self, position: usize, outcome: Outcome) {
-        let (request, job) = self.order[position];
-        self.requests[request].jobs[job].outcome = outcome;
+        let (request, op) = self.order[position];
+        let op = &mut self.requests[request].ops[op];
+        match outcome {
+            Ok(reply) => op.reply = reply,
+            Err(detour) => op.trip.detour = Some(detour),
+        }
     }
 
     fn end_of_run(&self, start: usize, kind: Verb, dialect: &Dialect) -> usize {
@@ -123,11 +127,11 @@ impl Batch {
         }
         let (mut end, mut bytes) = (start, 0);
         while end < self.order.len().min(start + MAX_KEYS) && bytes < MAX_BYTES {
-            let job = self.job(end);
-            if verb(job, dialect) != kind {
+            let op = self.op(end);
+            if verb(op, dialect) != kind {
                 break;
             }
-            if let Action::Swap { change: Change::Set { bytes: value, .. }, .. } = &job.op.action {
+            if let Action::Swap { change: Change::Set { bytes: value, .. }, .. } = &op.action {
                 bytes += value.len();
             }
             end += 1;
@@ -136,24 +140,24 @@ impl Batch {
     }
 
     /// A stampede on one key is read once.
-    fn repeats(&self, position: usize, jobs: &Range<usize>) -> bool {
-        position > jobs.start && self.job(position).op.key == self.job(position - 1).op.key
+    fn repeats(&self, position: usize, ops: &Range<usize>) -> bool {
+        position > ops.start && self.op(position).key == self.op(position - 1).key
     }
 
-    fn command(&self, verb: Verb, jobs: Range<usize>, dialect: &mut Dialect) -> Cmd {
-        let count = jobs.len();
-        let ops = || jobs.clone().map(|position| &self.job(position).op);
+    fn command(&self, verb: Verb, ops: Range<usize>, dialect: &mut Dialect) -> Cmd {
+        let count = ops.len();
+        let run = || ops.clone().map(|position| self.op(position));
         let (args, bytes) = if verb == Verb::Swap { (5, 192) } else { (1, 48) };
         let mut command = Cmd::with_capacity(3 + args * count, 48 + bytes * count);
         match verb {
             Verb::Get { .. } => {
                 command.arg("MGET");
-                for position in jobs.clone().filter(|&position| !self.repeats(position, &jobs)) {
-                    command.arg(&*self.job(position).op.key);
+                for position in ops.clone().filter(|&position| !self.repeats(position, &ops)) {
+                    command.arg(&*self.op(position).key);
                 }
             }
             Verb::Delete => {
-                ops().fold(command.arg("UNLINK"), |command, op| command.arg(&*op.key));
+                run().fold(command.arg("UNLINK"), |command, op| command.arg(&*op.key));
             }
             Verb::Swap => {
                 // `EVAL` also loads the script, on this node alone.
@@ -161,10 +165,10 @@ impl Batch {
                     true => command.arg("EVALSHA").arg(&*SWAP_HASH),
                     false => command.arg("EVAL").arg(SWAP),
                 };
-                ops().fold(command.arg(count), |command, op| command.arg(&*op.key));
-                ops().for_each(|op| write_arguments(&mut command, &op.key, &op.action));
+                run().fold(command.arg(count), |command, op| command.arg(&*op.key));
+                run().for_each(|op| write_arguments(&mut command, &op.key, &op.action));
             }
-            Verb::Other => ops().for_each(|op| write_arguments(&mut command, &op.key, &op.action)),
+            Verb::Other => run().for_each(|op| write_arguments(&mut command, &op.key, &op.action)),
         }
         command
     }
@@ -178,35 +182,30 @@ impl Batch {
     ) -> Verdict {
         let mut verdict = Verdict::default();
         let mut answers = answers.into_iter();
-        for Command { verb, jobs, prefaced } in std::mem::take(&mut self.commands) {
+        for Command { verb, ops, prefaced } in std::mem::take(&mut self.commands) {
             let accepted = prefaced && matches!(answers.next(), Some(Value::Okay));
             let watch = (accepted && verb == Verb::Get { watch: true }).then_some(watch);
-            let read = |bytes| {
-                Outcome::Done(Reply::Read(Reading {
-                    bytes,
-                    watch: watch.cloned(),
-                    ..blank.clone()
-                }))
-            };
+            let read =
+                |bytes| Ok(Reply::Read(Reading { bytes, watch: watch.cloned(), ..blank.clone() }));
             match (verb, answers.next().unwrap_or_default()) {
                 (_, Value::ServerError(error))
                     if error.code() == "WRONGTYPE" && verb == Verb::Other =>
                 {
-                    self.settle(jobs.start, read(Bytes::new()));
+                    self.settle(ops.start, read(Bytes::new()));
                 }
                 (_, Value::ServerError(error)) => {
                     let outcome = verdict.judge(error.code(), error.details().unwrap_or_default());
-                    jobs.for_each(|position| self.settle(position, outcome.clone()));
+                    ops.for_each(|position| self.settle(position, outcome.clone()));
                 }
                 (Verb::Get { .. }, Value::Array(values)) => {
                     let mut values = values.into_iter();
-                    let mut position = jobs.start;
-                    while position < jobs.end {
+                    let mut position = ops.start;
+                    while position < ops.end {
                         let bytes = match values.next() {
                             Some(Value::BulkString(bytes)) => Bytes::from(bytes),
                             _ => Bytes::new(),
                         };
-                        while position + 1 < jobs.end && self.repeats(position + 1, &jobs) {
+                        while position + 1 < ops.end && self.repeats(position + 1, &ops) {
                             self.settle(position, read(bytes.clone()));
                             position += 1;
                         }
@@ -215,33 +214,32 @@ impl Batch {
                     }
                 }
                 (Verb::Swap, Value::Array(failures)) => {
-                    self.answer_swaps(jobs, &failures, &mut verdict)
+                    self.answer_swaps(ops, &failures, &mut verdict)
                 }
                 (Verb::Other, Value::BulkString(bytes)) => {
-                    self.settle(jobs.start, read(bytes.into()))
+                    self.settle(ops.start, read(bytes.into()))
                 }
                 (Verb::Other | Verb::Delete, Value::Int(count)) => {
                     let wrote = Reply::Wrote(verb == Verb::Delete || count > 0);
-                    jobs.for_each(|position| self.settle(position, Outcome::Done(wrote.clone())));
+                    ops.for_each(|position| self.settle(position, Ok(wrote.clone())));
                 }
                 _ => verdict.unfit = Some("the server's answer does not fit the command".into()),
             }
         }
-        self.requests.into_iter().for_each(Request::finish);
         verdict
     }
 
-    fn answer_swaps(&mut self, jobs: Range<usize>, failures: &[Value], verdict: &mut Verdict) {
-        jobs.clone().for_each(|position| self.settle(position, Outcome::Done(Reply::Wrote(true))));
+    fn answer_swaps(&mut self, ops: Range<usize>, failures: &[Value], verdict: &mut Verdict) {
+        ops.clone().for_each(|position| self.settle(position, Ok(Reply::Wrote(true))));
         for failure in failures.chunks_exact(2) {
             let [Value::Int(number), Value::BulkString(error)] = failure else { continue };
-            let Some(position) = jobs.clone().nth((*number as usize).wrapping_sub(1)) else {
+            let Some(position) = ops.clone().nth((*number as usize).wrapping_sub(1)) else {
                 continue;
             };
             let error = String::from_utf8_lossy(error);
             let outcome = match error.split_once(' ') {
                 Some((code, details)) => verdict.judge(code.trim_start_matches('-'), details),
-                None => Outcome::Done(Reply::Wrote(false)),
+                None => Ok(Reply::Wrote(false)),
             };
             self.settle(position, outcome);
         }
@@ -253,30 +251,32 @@ impl Verdict {
         match code {
             "NOSCRIPT" => {
                 self.lost_script = true;
-                Outcome::Again
+                Err(Box::new(Detour::Again))
             }
-            "MOVED" | "ASK" => Outcome::redirect(code == "ASK", details),
-            "CLUSTERDOWN" | "TRYAGAIN" => Outcome::Done(Reply::UNREACHABLE),
+            "MOVED" | "ASK" => {
+                Detour::redirect(code == "ASK", details).map_or(Ok(Reply::UNREACHABLE), Err)
+            }
+            "CLUSTERDOWN" | "TRYAGAIN" => Ok(Reply::UNREACHABLE),
             _ if matches!(code, "READONLY" | "LOADING" | "MASTERDOWN" | "BUSY" | "NOAUTH")
                 // Redis 6 wraps a script's errors.
                 || details.contains("-READONLY") =>
             {
                 self.unfit = Some(format!("{code} {details}"));
-                Outcome::Done(Reply::UNREACHABLE)
+                Ok(Reply::UNREACHABLE)
             }
             _ => {
                 // An unknown command is quoted with its arguments, which hold keys and values.
                 let cause = details.split(", with args").next().unwrap_or_default();
                 let refusal = self.refusal.get_or_insert_with(|| format!("{code} {cause}").into());
-                Outcome::Done(Reply::Failed(Fault::Refused(refusal.clone())))
+                Ok(Reply::Failed(Fault::Refused(refusal.clone())))
             }
         }
     }
 }
 
-fn verb(job: &Job, dialect: &Dialect) -> Verb {
-    match job.op.action {
-        Action::Get { watch } => Verb::Get { watch: watch && dialect.tracking && !job.asking },
+fn verb(op: &Op, dialect: &Dialect) -> Verb {
+    match op.action {
+        Action::Get { watch } => Verb::Get { watch: watch && dialect.tracking && !op.trip.asking },
         Action::Swap { .. } => Verb::Swap,
         Action::Delete => Verb::Delete,
         Action::Slice { .. } | Action::SetBits { .. } | Action::Publish(_) => Verb::Other,

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use redis::{Cmd, Value};
 use tokio::sync::oneshot;
 
-use super::job::Request;
+use super::trip::Request;
 use crate::store::Watch;
 
 /// Past this many waiting requests, new ones fail at once.

@@ -9,7 +9,6 @@ mod batch;
 mod connect;
 mod dial;
 mod driver;
-mod job;
 mod link;
 mod node;
 mod patience;
@@ -19,21 +18,22 @@ mod routes;
 mod socket;
 mod tls;
 mod topology;
+mod trip;
 mod url;
 mod vitals;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use smallvec::{SmallVec, smallvec};
 use tokio::sync::{Notify, oneshot};
 
-use self::job::{Job, Jobs, Outcome};
 use self::node::Node;
 pub(crate) use self::report::NodeReport;
 use self::routes::Routes;
 pub(crate) use self::tls::Tls;
-use super::{Family, Fault, Key, Observer, Op, Ops, Replies, Reply};
+use self::trip::Detour;
+pub(super) use self::trip::Trip;
+use super::{Family, Fault, Key, Observer, Op, Ops};
 use crate::time::Throttle;
 
 /// How many times an op is redirected or repeated before it fails.
@@ -67,47 +67,52 @@ pub(crate) struct Redis {
     routes: Routes,
 }
 
-pub(crate) struct Sent {
-    ops: usize,
-    parts: Parts,
+pub(crate) enum Sent {
+    /// To one node.
+    Whole(oneshot::Receiver<Ops>),
+    Split(Box<Shares>),
 }
 
-type Parts = SmallVec<[oneshot::Receiver<Jobs>; 2]>;
+/// Ops that have gone to several nodes.
+#[derive(Default)]
+pub(crate) struct Shares {
+    sent: Vec<oneshot::Receiver<Ops>>,
+    /// Answered, or with nowhere to go.
+    finished: Ops,
+}
 
 impl Redis {
-    pub(super) fn send(&self, ops: Ops) -> Sent {
-        let count = ops.len();
-        let jobs = ops.into_iter().enumerate().map(|(place, op)| Job {
-            op,
-            place,
-            asking: false,
-            outcome: Outcome::LOST,
-        });
+    pub(super) fn send(&self, mut ops: Ops) -> Sent {
         let table = self.routes.table.load();
-        let parts = match table.only() {
-            _ if count == 0 => Parts::new(),
-            Some(node) => smallvec![node.submit(jobs.collect())],
-            None => submit(jobs.filter_map(|job| Some((table.node_for(&job.op.key)?, job)))),
+        let only = match &ops[..] {
+            [op] => table.node_for(&op.key),
+            _ => table.only(),
         };
-        Sent { ops: count, parts }
+        if let Some(node) = only {
+            return Sent::Whole(node.submit(ops));
+        }
+        number(&mut ops);
+        let mut shares = Box::<Shares>::default();
+        shares.send(ops, |op| table.node_for(&op.key).cloned());
+        Sent::Split(shares)
     }
 
-    /// Where a job that was not done should go next.
-    fn reroute(&self, mut job: Job) -> Option<(Arc<Node>, Job)> {
+    /// Where an op should go next; `None` if it is finished.
+    fn reroute(&self, op: &mut Op) -> Option<Arc<Node>> {
+        let detour = op.trip.detour.take()?;
         let table = self.routes.table.load();
-        let home = table.node_for(&job.op.key)?;
-        let node = match std::mem::replace(&mut job.outcome, Outcome::LOST) {
-            Outcome::Redirect { asking, to } if self.settings.cluster => {
-                job.asking = asking;
+        let home = table.node_for(&op.key)?;
+        match *detour {
+            Detour::Again => Some(home.clone()),
+            Detour::Redirect { .. } if !self.settings.cluster => None,
+            Detour::Redirect { asking, to } => {
+                op.trip.asking = asking;
                 if !asking {
                     self.settings.topology_doubted.notify_one();
                 }
-                self.routes.node_at(to.or_host_of(&home.address))?
+                self.routes.node_at(to.or_host_of(&home.address))
             }
-            Outcome::Again => home.clone(),
-            _ => return None,
-        };
-        Some((node, job))
+        }
     }
 
     pub(super) async fn delete_family(&self, family: &Family) -> Result<(), Fault> {
@@ -143,10 +148,9 @@ impl Redis {
                 redis::from_redis_value(node.query(scan).await?)
                     .map_err(|_| Fault::Refused("an answer to SCAN that does not parse".into()))?;
             let keys = keys.into_iter().filter(|key| family.contains(key));
-            for reply in
-                self.send(keys.map(|key| Op::delete(&Key::from(key))).collect()).replies(self).await
-            {
-                reply.into_wrote()?;
+            let deletes = keys.map(|key| Op::delete(&Key::from(key))).collect();
+            for op in self.send(deletes).answered(self).await {
+                op.reply.into_wrote()?;
             }
             if next == 0 {
                 return Ok(());
@@ -156,36 +160,56 @@ impl Redis {
     }
 }
 
-/// Sends each node its share in one request.
-fn submit<N: std::borrow::Borrow<Arc<Node>>>(jobs: impl Iterator<Item = (N, Job)>) -> Parts {
-    let mut shares = SmallVec::<[(N, Jobs); 2]>::new();
-    for (node, job) in jobs {
-        match shares.iter_mut().find(|(other, _)| Arc::ptr_eq(other.borrow(), node.borrow())) {
-            Some((_, share)) => share.push(job),
-            None => shares.push((node, smallvec![job])),
+fn number(ops: &mut Ops) {
+    ops.iter_mut().zip(0..).for_each(|(op, place)| op.trip.place = place);
+}
+
+impl Shares {
+    /// Sends each node its share in one request.
+    fn send(&mut self, ops: Ops, mut route: impl FnMut(&mut Op) -> Option<Arc<Node>>) {
+        let mut shares = Vec::<(Arc<Node>, Ops)>::new();
+        for mut op in ops {
+            let Some(node) = route(&mut op) else {
+                self.finished.push(op);
+                continue;
+            };
+            match shares.iter_mut().find(|(other, _)| Arc::ptr_eq(other, &node)) {
+                Some((_, share)) => share.push(op),
+                None => shares.push((node, vec![op])),
+            }
         }
+        self.sent.extend(shares.into_iter().map(|(node, share)| node.submit(share)));
     }
-    shares.into_iter().map(|(node, share)| node.borrow().submit(share)).collect()
+
+    /// Follows redirects, and puts the ops back in order.
+    async fn gather(mut self: Box<Self>, redis: &Redis) -> Ops {
+        for hop in 0..=MAX_HOPS {
+            let mut answered = Ops::new();
+            for share in std::mem::take(&mut self.sent) {
+                answered.append(&mut share.await.unwrap_or_default());
+            }
+            self.send(answered, |op| redis.reroute(op).filter(|_| hop < MAX_HOPS));
+        }
+        self.finished.sort_by_cached_key(|op| op.trip.place);
+        self.finished
+    }
 }
 
 impl Sent {
-    pub(super) async fn replies(mut self, redis: &Redis) -> Replies {
-        let mut replies: Replies = smallvec![Reply::UNREACHABLE; self.ops];
-        for hop in 0..=MAX_HOPS {
-            let mut undone = Vec::new();
-            for part in &mut self.parts {
-                for job in part.await.into_iter().flatten() {
-                    match job.outcome {
-                        Outcome::Done(reply) => replies[job.place] = reply,
-                        _ => undone.push(job),
-                    }
+    pub(super) async fn answered(self, redis: &Redis) -> Ops {
+        let shares = match self {
+            Self::Split(shares) => shares,
+            Self::Whole(answered) => {
+                let mut ops = answered.await.unwrap_or_default();
+                if ops.iter().all(|op| op.trip.detour.is_none()) {
+                    return ops;
                 }
+                number(&mut ops);
+                let mut shares = Box::<Shares>::default();
+                shares.send(ops, |op| redis.reroute(op));
+                shares
             }
-            if undone.is_empty() || hop == MAX_HOPS {
-                break;
-            }
-            self.parts = submit(undone.into_iter().filter_map(|job| redis.reroute(job)));
-        }
-        replies
+        };
+        Box::pin(shares.gather(redis)).await
     }
 }

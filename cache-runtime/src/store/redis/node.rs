@@ -12,11 +12,11 @@ use tokio::sync::oneshot;
 
 use super::Settings;
 use super::dial::Trouble;
-use super::job::{Jobs, Request};
 use super::link::{Link, Phase, Query, Queue};
+use super::trip::Request;
 use super::url::Address;
 use crate::background;
-use crate::store::Fault;
+use crate::store::{Fault, Ops};
 
 const PROBE_INTERVAL: Duration = Duration::from_millis(100);
 /// The longest that queued invalidations may delay a node's return. Their keys stay out of use
@@ -43,11 +43,10 @@ impl Node {
         !self.down.load(Ordering::Acquire)
     }
 
-    /// The receiver fails if the jobs do.
-    pub(super) fn submit(self: &Arc<Self>, jobs: Jobs) -> oneshot::Receiver<Jobs> {
-        let (done, answer) = oneshot::channel();
-        self.enqueue(Request { jobs, done }, |queue| &mut queue.requests);
-        answer
+    pub(super) fn submit(self: &Arc<Self>, ops: Ops) -> oneshot::Receiver<Ops> {
+        let (request, answered) = Request::new(ops);
+        self.enqueue(request, |queue| &mut queue.requests);
+        answered
     }
 
     pub(super) async fn query(self: &Arc<Self>, command: Cmd) -> Result<Value, Fault> {

@@ -1,0 +1,57 @@
+//! An op's way to a node and back.
+
+use tokio::sync::oneshot;
+
+use super::url::Address;
+use crate::store::{Ops, Reply};
+
+/// What the Redis store notes on each op.
+#[derive(Default)]
+pub(in crate::store) struct Trip {
+    /// Which of the caller's ops this is, once they have been split among nodes.
+    pub(super) place: u32,
+    /// Whether it follows an `ASK` redirect.
+    pub(super) asking: bool,
+    /// Set if the op was not done, and is worth sending again.
+    pub(super) detour: Option<Box<Detour>>,
+}
+
+#[derive(Clone)]
+pub(super) enum Detour {
+    /// To the same node.
+    Again,
+    /// An empty host stands for the host that answered.
+    Redirect { asking: bool, to: Address },
+}
+
+pub(super) type Outcome = Result<Reply, Box<Detour>>;
+
+impl Detour {
+    /// `details` is `<slot> <host>:<port>`.
+    pub(super) fn redirect(asking: bool, details: &str) -> Option<Box<Self>> {
+        let (host, port) = details.split(' ').nth(1)?.rsplit_once(':')?;
+        let to = Address::Tcp(host.trim_matches(['[', ']', '?']).to_owned(), port.parse().ok()?);
+        Some(Box::new(Self::Redirect { asking, to }))
+    }
+}
+
+/// One caller's ops for one node. Dropping it hands them back, answered or not.
+pub(super) struct Request {
+    pub(super) ops: Ops,
+    done: Option<oneshot::Sender<Ops>>,
+}
+
+impl Request {
+    pub(super) fn new(ops: Ops) -> (Self, oneshot::Receiver<Ops>) {
+        let (done, answered) = oneshot::channel();
+        (Self { ops, done: Some(done) }, answered)
+    }
+}
+
+impl Drop for Request {
+    fn drop(&mut self) {
+        if let Some(done) = self.done.take() {
+            let _ = done.send(std::mem::take(&mut self.ops));
+        }
+    }
+}
