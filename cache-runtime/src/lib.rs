@@ -72,7 +72,10 @@ mod time;
 #[allow(missing_docs, reason = "public only for the macros")]
 mod typed;
 
-pub use cache_macros::{cached, invalidates};
+#[doc = include_str!("cached.md")]
+pub use cache_macros::cached;
+#[doc = include_str!("invalidates.md")]
+pub use cache_macros::invalidates;
 
 pub use crate::act::{EntryState, Inspection, inspect, invalidate, invalidate_all, put, refresh};
 pub use crate::bloom::{
