@@ -39,7 +39,7 @@ guarded!(
 
 /// Each step, as the nth time that a command is sent.
 const STEPS: [(&str, &str, usize); 3] =
-    [("read", "MGET", 1), ("lease", "\r\nEVAL", 1), ("fill", "\r\nEVAL", 2)];
+    [("read", "MGET", 1), ("lease", "\r\nNX\r\n", 1), ("fill", "\r\nEVAL", 1)];
 
 async fn at_each_step_under_each_guard(fault: impl Fn(Trigger<'_>) -> Trap) {
     let server = Server::start();

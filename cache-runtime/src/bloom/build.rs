@@ -141,7 +141,7 @@ impl<'a> Build<'a> {
                 ttl: millis(self.bloom.max_age),
             }));
             let key = self.bloom.shard_key(self.cache, layout.shards, shard, LIVE);
-            let published = self.store().run(Op { key, action }).await.into_wrote();
+            let published = self.store().run(Op::new(&key, action)).await.into_wrote();
             progress.shards_published += u32::from(published.map_err(Error::unavailable)?);
             report(*progress);
         }
@@ -159,8 +159,8 @@ impl<'a> Build<'a> {
             sleep(self.cache.0.settings.lease / 3).await;
             // `keep` doubles what it is asked for.
             let renewals = self.held.iter().map(|key| Op::keep(key, &self.stamp, self.life() / 2));
-            let replies = self.store().ask(renewals.collect()).await;
-            if let Some(Reply::Wrote(false)) = replies.first() {
+            let mut replies = self.store().ask(renewals.collect()).await;
+            if let Some(Reply::Wrote(false)) = replies.next() {
                 return Error::unavailable("Redis lost the rebuild's lock");
             }
         }

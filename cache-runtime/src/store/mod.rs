@@ -60,8 +60,8 @@ impl Store {
         Self { backend, drills }
     }
 
-    /// Writes to one key take effect in the order sent, and before any read sent after them from
-    /// the same runtime.
+    /// A read or a swap takes effect after the writes that were sent before it from the same
+    /// runtime, unless those have to be redirected or repeated.
     pub(crate) fn send(&self, mut ops: Ops) -> Sent {
         match self.reachable_backend() {
             Backend::Redis(redis) if !ops.is_empty() => return Sent::Redis(redis.send(ops)),

@@ -12,7 +12,8 @@ use redis::{Pipeline, RedisResult, Value};
 use tokio::sync::oneshot;
 
 use super::Settings;
-use super::batch::{Batch, Dialect};
+use super::batch::Batch;
+use super::command::Dialect;
 use super::dial::{Connection, Trouble};
 use super::link::{Link, Phase};
 use super::node::Node;

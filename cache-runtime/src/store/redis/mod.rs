@@ -6,6 +6,7 @@
 //! they hold callers through reconnects and say nothing when a connection is replaced.
 
 mod batch;
+mod command;
 mod connect;
 mod dial;
 mod driver;
@@ -20,6 +21,7 @@ mod tls;
 mod topology;
 mod trip;
 mod url;
+mod verdict;
 mod vitals;
 
 use std::sync::Arc;
@@ -37,7 +39,7 @@ use super::{Family, Fault, Key, Observer, Op, Ops};
 use crate::time::Throttle;
 
 /// How many times an op is redirected or repeated before it fails.
-const MAX_HOPS: usize = 5;
+const MAX_HOPS: usize = 8;
 
 /// What all the nodes of one store share.
 struct Settings {
@@ -103,7 +105,10 @@ impl Redis {
         let table = self.routes.table.load();
         let home = table.node_for(&op.key)?;
         match *detour {
-            Detour::Again => Some(home.clone()),
+            Detour::Again => {
+                op.trip.repeated = true;
+                Some(home.clone())
+            }
             Detour::Redirect { .. } if !self.settings.cluster => None,
             Detour::Redirect { asking, to } => {
                 op.trip.asking = asking;

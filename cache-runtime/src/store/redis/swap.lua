@@ -13,30 +13,32 @@ local function check_memory(position, key)
   end
 end
 
-for position, key in ipairs(KEYS) do
-  local at = position * 4
-  local verb, expect, bytes, millis = ARGV[at - 3], ARGV[at - 2], ARGV[at - 1], ARGV[at]
+-- Redis is slow to format a number, so each offset is made a string once.
+local last_byte = { [0] = '0' }
 
-  local result = expect == '' and verb == 's' and (full or call('SET', key, bytes, 'NX', 'PX', millis))
-  if not result then
-    -- An error here is a key of another type, which counts as no string.
-    local head = call('GETRANGE', key, '0', expect == '' and '0' or #expect - 1)
-    if head ~= expect and (expect ~= '' or type(head) == 'string') then
-      result = { err = '' }
-    elseif verb == 's' then
-      result = full or call('SET', key, bytes, 'PX', millis)
-    elseif verb == 'f' then
-      result = full or call('SET', key, bytes)
-    elseif verb == 'd' then
+for position = 1, #KEYS do
+  local key, at = KEYS[position], position * 4
+  local verb, expect, bytes, millis = ARGV[at - 3], ARGV[at - 2], ARGV[at - 1], ARGV[at]
+  last_byte[#expect] = last_byte[#expect] or tostring(#expect - 1)
+
+  local result
+  -- An error here is a key of another type, which counts as no string.
+  local head = call('GETRANGE', key, '0', last_byte[#expect])
+  if head ~= expect and (expect ~= '' or type(head) == 'string') then
+    result = { err = '' }
+  elseif verb == 's' then
+    result = full or call('SET', key, bytes, 'PX', millis)
+  elseif verb == 'f' then
+    result = full or call('SET', key, bytes)
+  elseif verb == 'd' then
+    check_memory(position, key)
+    result = call('UNLINK', key)
+  else
+    result = bytes ~= '' and (full or call('SETRANGE', key, '0', bytes))
+    local left = redis.call('PTTL', key)
+    if left >= 0 and left < tonumber(millis) then
       check_memory(position, key)
-      result = call('UNLINK', key)
-    else
-      result = bytes ~= '' and (full or call('SETRANGE', key, '0', bytes))
-      local left = redis.call('PTTL', key)
-      if left >= 0 and left < tonumber(millis) then
-        check_memory(position, key)
-        redis.call('PEXPIRE', key, string.format('%d', 2 * millis))
-      end
+      redis.call('PEXPIRE', key, string.format('%d', 2 * millis))
     end
   end
 

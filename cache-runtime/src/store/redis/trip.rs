@@ -12,13 +12,15 @@ pub(in crate::store) struct Trip {
     pub(super) place: u32,
     /// Whether it follows an `ASK` redirect.
     pub(super) asking: bool,
+    /// Whether it has been sent to this node before.
+    pub(super) repeated: bool,
     /// Set if the op was not done, and is worth sending again.
     pub(super) detour: Option<Box<Detour>>,
 }
 
 #[derive(Clone)]
 pub(super) enum Detour {
-    /// To the same node.
+    /// To the same node, by script.
     Again,
     /// An empty host stands for the host that answered.
     Redirect { asking: bool, to: Address },

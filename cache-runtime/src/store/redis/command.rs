@@ -1,0 +1,125 @@
+//! How ops are spelled as Redis commands.
+
+use once_cell::sync::Lazy;
+use redis::{Cmd, Script};
+
+use crate::store::{Action, Change, Op};
+
+const SWAP: &str = include_str!("swap.lua");
+static SWAP_HASH: Lazy<String> = Lazy::new(|| Script::new(SWAP).get_hash().to_owned());
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Verb {
+    Get {
+        watch: bool,
+    },
+    Slice,
+    /// A swap that expects nothing at the key. `SET NX` is a third cheaper than the script, which
+    /// gets the op only if that finds something.
+    Create,
+    Swap,
+    Delete,
+    /// One of the Bloom filter's scripts.
+    Bits,
+}
+
+/// What shapes the commands on one connection.
+pub(super) struct Dialect {
+    /// A cluster takes only one slot's keys in a command, and neighbours seldom share a slot.
+    pub(super) merges: bool,
+    pub(super) tracking: bool,
+    pub(super) knows_script: bool,
+}
+
+impl Verb {
+    pub(super) const LANES: usize = 5;
+
+    pub(super) fn of(op: &Op, dialect: &Dialect) -> Self {
+        match &op.action {
+            Action::Get { watch } => {
+                Self::Get { watch: *watch && dialect.tracking && !op.trip.asking }
+            }
+            Action::Slice { .. } => Self::Slice,
+            Action::Swap { expect, change: Change::Set { ttl: Some(_), .. } }
+                if expect.is_empty() && !op.trip.repeated =>
+            {
+                Self::Create
+            }
+            Action::Swap { .. } => Self::Swap,
+            Action::Delete => Self::Delete,
+            Action::SetBits { .. } | Action::Publish(_) => Self::Bits,
+        }
+    }
+
+    /// A batch sends its lanes in turn, each in its own order, so that like ops can share a command.
+    /// That only ever delays a read or a conditional write, which is safe.
+    pub(super) fn lane(self) -> usize {
+        match self {
+            Self::Create | Self::Delete | Self::Bits => 0,
+            Self::Swap => 1,
+            Self::Get { watch } => 2 + usize::from(watch),
+            Self::Slice => 4,
+        }
+    }
+
+    pub(super) fn merges(self) -> bool {
+        matches!(self, Self::Get { .. } | Self::Swap | Self::Delete)
+    }
+
+    /// The command for `count` ops of this verb.
+    pub(super) fn command<'a>(
+        self,
+        ops: impl Iterator<Item = &'a Op> + Clone,
+        count: usize,
+        dialect: &mut Dialect,
+    ) -> Cmd {
+        let (args, bytes) = if self == Self::Swap { (5, 192) } else { (1, 48) };
+        let mut command = Cmd::with_capacity(5 + args * count, 64 + bytes * count);
+        match self {
+            Self::Get { .. } => command.arg("MGET"),
+            Self::Slice => command.arg("GETRANGE"),
+            Self::Create => command.arg("SET"),
+            Self::Delete => command.arg("UNLINK"),
+            // `EVAL` also loads the script, on this node alone.
+            Self::Swap => match std::mem::replace(&mut dialect.knows_script, true) {
+                true => command.arg("EVALSHA").arg(&*SWAP_HASH).arg(count),
+                false => command.arg("EVAL").arg(SWAP).arg(count),
+            },
+            Self::Bits => match ops.clone().next().map(|op| &op.action) {
+                Some(Action::Publish(_)) => {
+                    command.arg("EVAL").arg(include_str!("publish.lua")).arg(2)
+                }
+                _ => command.arg("EVAL").arg(include_str!("set_bits.lua")).arg(1),
+            },
+        };
+        ops.clone().fold(&mut command, |command, op| command.arg(&*op.key));
+        ops.fold(&mut command, |command, op| self.arguments(command, &op.action));
+        command
+    }
+
+    /// What follows the keys, for one op.
+    fn arguments<'a>(self, command: &'a mut Cmd, action: &Action) -> &'a mut Cmd {
+        match action {
+            Action::Get { .. } | Action::Delete => command,
+            Action::Slice { start, len } => command.arg(start).arg(start + len - 1),
+            Action::Swap { expect, change } => {
+                let (verb, bytes, millis): (_, &[u8], _) = match change {
+                    Change::Set { bytes, ttl: Some(ttl) } => ("s", bytes, *ttl),
+                    Change::Set { bytes, ttl: None } => ("f", bytes, 0),
+                    Change::Patch { head, keep_for } => ("p", head, *keep_for),
+                    Change::Delete => ("d", &[], 0),
+                };
+                match self {
+                    Self::Create => command.arg(bytes).arg("NX").arg("PX").arg(millis),
+                    _ => command.arg(verb).arg(&expect[..]).arg(bytes).arg(millis),
+                }
+            }
+            Action::SetBits { expect, bits } => command.arg(&expect[..]).arg(bits),
+            Action::Publish(publish) => command
+                .arg(&*publish.scratch)
+                .arg(&publish.expect[..])
+                .arg(&publish.bits[..])
+                .arg(publish.ttl),
+        }
+    }
+}
