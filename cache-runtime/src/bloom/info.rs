@@ -35,6 +35,7 @@ pub struct BloomInfo {
     /// Whether some process is rebuilding it.
     pub rebuilding: bool,
     /// The age of the oldest shard in use.
+    #[serde(rename = "age_seconds", serialize_with = "crate::stats::seconds")]
     pub age: Option<Duration>,
     /// The size of the shards in use, in bytes.
     pub size: u64,

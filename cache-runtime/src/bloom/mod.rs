@@ -121,9 +121,12 @@ impl Bloom {
         self.on_current().may_contain(id).await
     }
 
-    /// Adds an id. Call it once the row is committed; [`in_transaction`](crate::in_transaction)
-    /// does that for you. Where the id cannot be added, its part of the filter is dropped instead,
-    /// and says "maybe" until the next rebuild.
+    /// Adds an id. Where the id cannot be added, its part of the filter is dropped instead, and
+    /// says "maybe" until the next rebuild.
+    ///
+    /// The safest place for this is inside [`in_transaction`](crate::in_transaction), before the
+    /// commit: it then takes effect after the commit, even if the task is cancelled in between.
+    /// Anywhere else, call it once the row is committed.
     ///
     /// # Errors
     /// If even that had to be [queued](Error::is_queued): until it arrives, other processes may

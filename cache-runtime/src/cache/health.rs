@@ -30,6 +30,7 @@ pub struct NodeHealth {
     /// Its host and port, or its socket's path.
     pub address: String,
     /// How long it took to answer, or `None` if it is out.
+    #[serde(rename = "round_trip_seconds", serialize_with = "crate::stats::seconds")]
     pub round_trip: Option<Duration>,
 }
 

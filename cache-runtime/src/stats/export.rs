@@ -4,7 +4,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use metrics::{Label, counter, gauge, histogram};
+use metrics::{
+    Label, counter, describe_counter, describe_gauge, describe_histogram, gauge, histogram,
+};
 use parking_lot::Mutex;
 
 use super::{NameStats, Stats};
@@ -25,6 +27,18 @@ pub(crate) fn record_load(cache: &Cache, name: &str, took: Duration) {
     histogram!("cache_load_seconds", labels(cache, name)).record(took);
 }
 
+fn describe() {
+    for (what, meaning) in NameStats::FIELDS {
+        describe_counter!(format!("cache_{what}_total"), meaning.trim());
+    }
+    describe_counter!("cache_shed_total", "Calls that were kept from the origin, by cause.");
+    describe_counter!("cache_not_stored_total", "Results that were not stored, by cause.");
+    describe_histogram!("cache_load_seconds", "How long each load took.");
+    describe_gauge!("cache_breaker_state", "0 if closed, 1 if half open, 2 if open.");
+    describe_gauge!("cache_store_up", "1 if every key has a node that answers.");
+    describe_gauge!("cache_queued_invalidations", "Invalidations that have not reached Redis yet.");
+}
+
 impl Cache {
     /// Brings the `metrics` recorder up to date now. That also happens once a second.
     ///
@@ -33,6 +47,8 @@ impl Cache {
     /// cache.publish_metrics(); // for instance, just before a scrape is answered
     /// ```
     pub fn publish_metrics(&self) {
+        // Every time, since the recorder may have been installed since the last.
+        describe();
         let mut published = self.0.published.0.lock();
         let (stats, nothing) = (self.stats(), NameStats::default());
         for (name, now) in stats.iter() {

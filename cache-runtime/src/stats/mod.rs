@@ -3,6 +3,7 @@
 mod counters;
 #[cfg(feature = "metrics")]
 mod export;
+mod seconds;
 mod table;
 
 use std::collections::BTreeMap;
@@ -13,6 +14,7 @@ use serde::Serialize;
 pub(crate) use self::counters::{Count, Counters};
 #[cfg(feature = "metrics")]
 pub(crate) use self::export::{Published, record_load};
+pub(crate) use self::seconds::seconds;
 use crate::cache::Function;
 use crate::{BreakerState, Cache};
 
@@ -57,23 +59,26 @@ impl Stats {
 
 /// Declares a public struct of counters, with the way to fill it and to list it.
 macro_rules! counters {
-    ($(#[$doc:meta])* $name:ident { $($(#[$about:meta])* $field:ident = $count:ident,)* }
+    ($(#[$doc:meta])* $name:ident { $(#[doc = $about:literal] $field:ident = $count:ident,)* }
      $(and { $($(#[$more_about:meta])* $more:ident: $type:ty = $fill:expr,)* })?) => {
         $(#[$doc])*
         #[derive(Debug, Clone, Default, PartialEq, Serialize)]
         #[non_exhaustive]
         pub struct $name {
-            $($(#[$about])* pub $field: u64,)*
+            $(#[doc = $about] pub $field: u64,)*
             $($($(#[$more_about])* pub $more: $type,)*)?
         }
 
         impl $name {
+            /// Each counter's name and meaning.
+            const FIELDS: &[(&str, &str)] = &[$((stringify!($field), $about)),*];
+
             fn of(functions: &[&Function]) -> Self {
                 Self { $($field: figures(functions, Count::$count).sum(),)* $($($more: $fill(functions),)*)? }
             }
 
             fn counts(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
-                [$((stringify!($field), self.$field)),*].into_iter()
+                Self::FIELDS.iter().map(|(name, _)| *name).zip([$(self.$field),*])
             }
         }
     };
@@ -87,7 +92,7 @@ counters! {
         near_hits = NearHit,
         /// Served by the first read of the store.
         hits = Hit,
-        /// Not served by the first read.
+        /// Not served by the first read. Many misses may share one load.
         misses = Miss,
         /// The hits and near hits that were a cached absence.
         absent_hits = AbsentHit,
@@ -107,8 +112,10 @@ counters! {
         refreshes = Refresh,
     } and {
         /// The time that the finished loads took in all.
+        #[serde(rename = "load_seconds", serialize_with = "seconds")]
         load_time: Duration = |functions| Duration::from_micros(figures(functions, Count::LoadMicros).sum()),
         /// The time that the slowest took.
+        #[serde(rename = "longest_load_seconds", serialize_with = "seconds")]
         longest_load: Duration =
             |functions| Duration::from_micros(figures(functions, Count::LongestLoadMicros).max().unwrap_or(0)),
         /// Calls that were kept from the origin, and got a stale value or their fallback.
