@@ -58,6 +58,9 @@ mod codec;
 mod context;
 mod entry;
 mod error;
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzz;
 mod guard;
 mod invalidation;
 mod key;

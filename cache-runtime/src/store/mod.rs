@@ -14,6 +14,8 @@ pub(crate) use self::memory::Memory;
 pub(crate) use self::op::{
     Action, Change, Family, Fault, Key, Op, Ops, Prefix, Publish, Reading, Replies, Reply, Watch,
 };
+#[cfg(fuzzing)]
+pub(crate) use self::redis::parse_url;
 pub(crate) use self::redis::{NodeReport, Redis, Tls};
 
 /// What a store tells the layers above it.
