@@ -26,6 +26,8 @@ pub(crate) enum Kind {
     AlreadyInstalled,
     #[error("the invalidation is queued, and will be sent when it can be: {0}")]
     Queued(String),
+    #[error("invalidations still queued at the shutdown deadline, and lost on exit: {0}")]
+    Undelivered(usize),
     #[error("{0}")]
     Unavailable(String),
     #[error("{0}")]
@@ -74,7 +76,7 @@ impl Error {
     /// An invalidation could not be delivered yet. This process already honours it and keeps
     /// sending it; other processes may serve the old value until it arrives.
     pub fn is_queued(&self) -> bool {
-        matches!(self.0, Kind::Queued(_))
+        matches!(self.0, Kind::Queued(_) | Kind::Undelivered(_))
     }
 
     /// Redis did not do what was asked, and nothing was queued.

@@ -117,7 +117,7 @@ async fn shutdown_says_what_it_could_not_deliver() {
     let partition = Partition::new(builder().shutdown_timeout(ms(50))).await;
     invalidate(partition.cut_off.find(1)).await.unwrap_err();
     let error = partition.cut_off.cache.shutdown().await.unwrap_err();
-    assert!(error.is_queued() && error.to_string().contains("1 did not reach"), "{error}");
+    assert!(error.is_queued() && error.to_string().ends_with("lost on exit: 1"), "{error}");
 }
 
 #[tokio::test]

@@ -112,10 +112,7 @@ impl Cache {
             }
             backlog.retry_now();
             if timeout_at(deadline, drained).await.is_err() {
-                return Err(Kind::Queued(format!(
-                    "{left} missed the shutdown deadline, and will be lost if the process exits now"
-                ))
-                .into());
+                return Err(Kind::Undelivered(left).into());
             }
         }
     }

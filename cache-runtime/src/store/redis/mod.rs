@@ -33,10 +33,10 @@ use self::node::Node;
 pub(crate) use self::report::NodeReport;
 use self::routes::Routes;
 pub(crate) use self::tls::Tls;
-#[cfg(fuzzing)]
-pub(crate) use self::url::parse as parse_url;
 use self::trip::Detour;
 pub(super) use self::trip::Trip;
+#[cfg(fuzzing)]
+pub(crate) use self::url::parse as parse_url;
 use super::{Family, Fault, Key, Observer, Op, Ops};
 use crate::time::Throttle;
 
