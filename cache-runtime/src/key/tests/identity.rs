@@ -21,7 +21,7 @@ macro_rules! here {
 
 struct User;
 struct Repo<T = u64>(T);
-struct Shard<'a, const N: usize, const C: char>(&'a ());
+struct Shard<'a, const N: usize, const C: char>(std::marker::PhantomData<&'a ()>);
 
 fn free<T>(_: T, _: impl Sized) -> Paths {
     here!()
