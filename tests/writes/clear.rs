@@ -8,6 +8,7 @@ use crate::world::{World, builder, in_both_worlds, version};
 
 in_both_worlds!(builder().prefix("[s]h*p?\\") => each_name_is_cleared_alone);
 in_both_worlds!(a_function_with_no_name_is_cleared_by_its_path, an_empty_name_is_refused);
+in_both_worlds!(finding_nothing_is_no_outage);
 
 macro_rules! named {
     ($($name:literal),*) => {
@@ -36,6 +37,14 @@ async fn each_name_is_cleared_alone(world: World) {
         let changed = NAMES.iter().zip(before.iter().zip(&after)).filter(|(_, (a, b))| a != b);
         assert_eq!(changed.map(|(name, _)| name).collect::<Vec<_>>(), [name]);
         before = after;
+    }
+}
+
+async fn finding_nothing_is_no_outage(world: World) {
+    let cache = &world.origin.cache;
+    for _ in 0..2 {
+        cache.clear("unused").await.unwrap();
+        assert!(cache.health().await.reachable);
     }
 }
 

@@ -52,10 +52,7 @@ impl From<std::io::Error> for Trouble {
 
 impl From<RedisError> for Trouble {
     fn from(error: RedisError) -> Self {
-        let text = match (error.code(), error.detail()) {
-            (Some(code), Some(detail)) => format!("{code} {detail}"),
-            _ => error.to_string(),
-        };
+        let text = error.to_string().replace(" - Server(ResponseError)", "");
         let passing =
             matches!(error.code(), Some("LOADING" | "BUSY" | "MASTERDOWN" | "CLUSTERDOWN"))
                 || text.contains("max number of clients");

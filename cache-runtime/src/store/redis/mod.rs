@@ -89,6 +89,8 @@ impl Redis {
     pub(super) fn send(&self, mut ops: Ops) -> Sent {
         let table = self.routes.table.load();
         let only = match &ops[..] {
+            // An empty request would be an empty pipeline, which redis-rs takes for an error.
+            [] => None,
             [op] => table.node_for(&op.key),
             _ => table.only(),
         };
