@@ -99,6 +99,7 @@ pub(crate) struct Instance {
     pub(crate) policy: &'static Policy,
     pub(crate) site: usize,
     pub(crate) identity: Identity,
+    pub(crate) stem_digest: u64,
     pub(crate) output: &'static str,
     pub(crate) value_type: &'static str,
     /// Stored with each value, which is a miss under any other.
@@ -152,10 +153,12 @@ impl Site {
         static SITES: AtomicUsize = AtomicUsize::new(0);
         let fingerprint =
             u128::from(key::type_fingerprint(value_type)) << 32 | u128::from(self.policy.version);
+        let identity = key::identity(self.policy.name, names.item, names.closure, names.type_args);
         Instance {
             policy: &self.policy,
             site: *self.id.get_or_init(|| SITES.fetch_add(1, Ordering::Relaxed)),
-            identity: key::identity(self.policy.name, names.item, names.closure, names.type_args),
+            stem_digest: crate::near::stem_digest(identity.stem.as_bytes()),
+            identity,
             output: names.output,
             value_type,
             shape: xxh3_64(&fingerprint.to_be_bytes()),

@@ -33,9 +33,10 @@ impl Cache {
         key: &K,
     ) -> Result<(), Error> {
         let mut owed = self.owed_for(name)?;
-        let mut writer = KeyWriter::new(self.prefix(), &self.resolve(name));
+        let mut writer = KeyWriter::default();
         writer.scope(key);
-        owed.targets.keys.insert(writer.finish().map_err(Error::misuse)?.into());
+        let tail = writer.finish().map_err(Error::misuse)?;
+        owed.targets.keys.insert(key::entry_key(self.prefix(), &self.resolve(name), tail));
         self.discharge(owed).await
     }
 

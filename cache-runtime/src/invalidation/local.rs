@@ -18,6 +18,7 @@ pub(crate) struct Local {
     /// Made by the first `near = true` call.
     near: OnceCell<Near>,
     near_capacity: usize,
+    prefix_len: usize,
     cache: OnceCell<Weak<Inner>>,
 }
 
@@ -30,6 +31,7 @@ impl Local {
             invalidations: OnceCell::new(),
             near: OnceCell::new(),
             near_capacity: settings.near_capacity,
+            prefix_len: settings.prefix.len(),
             cache: OnceCell::new(),
         })
     }
@@ -40,7 +42,8 @@ impl Local {
 
     #[inline]
     pub(crate) fn near(&self) -> Option<&Near> {
-        (self.near_capacity > 0).then(|| self.near.get_or_init(|| Near::new(self.near_capacity)))
+        let new = || Near::new(self.near_capacity, self.prefix_len);
+        self.near.get().or_else(|| (self.near_capacity > 0).then(|| self.near.get_or_init(new)))
     }
 
     /// Stays the same only while this process invalidates neither the entry nor its tags.

@@ -1,5 +1,7 @@
 //! The part of a key that says which function or tag it belongs to.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 
 use super::text::{self, Buffer};
@@ -9,6 +11,15 @@ pub(crate) fn escape_name(name: &str) -> String {
     let mut out = Buffer::new();
     text::NAME.escape(&mut out, name);
     out.into_iter().map(char::from).collect()
+}
+
+/// An entry's key, from parts that are already escaped.
+pub(crate) fn entry_key(prefix: &str, stem: &str, tail: &[u8]) -> Arc<[u8]> {
+    let mut out = Buffer::from_slice(prefix.as_bytes());
+    out.push(b':');
+    text::append(&mut out, stem.as_bytes());
+    text::append(&mut out, tail);
+    out[..].into()
 }
 
 /// The key that holds a tag's token. No name starts with `#`, so no entry can have it.

@@ -54,7 +54,12 @@ impl Alphabet {
 /// Appends bytes that need no escaping.
 #[inline]
 pub(super) fn append(out: &mut Buffer, bytes: &[u8]) {
-    out.extend_from_slice(bytes);
+    // The CPU stalls on reading back what `memcpy` has just written.
+    if bytes.len() <= 8 {
+        bytes.iter().for_each(|&byte| out.push(byte));
+    } else {
+        out.extend_from_slice(bytes);
+    }
 }
 
 /// Appends a string as a value. A leading `~` marks one that would read as something else.

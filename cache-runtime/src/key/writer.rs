@@ -23,25 +23,14 @@ pub trait KeyPart: Serialize {}
 #[diagnostic::do_not_recommend]
 impl<T: Serialize + ?Sized> KeyPart for T {}
 
-/// A key under construction. After a part fails, the key as a whole fails.
+/// The segments of a key, each after its colon. After a part fails, the key as a whole fails.
+#[derive(Default)]
 pub struct KeyWriter {
     text: Buffer,
-    stem_end: usize,
     error: Option<KeyError>,
 }
 
 impl KeyWriter {
-    /// Starts at `<prefix>:<stem>`. Both are already escaped.
-    #[inline]
-    pub(crate) fn new(prefix: &str, stem: &str) -> Self {
-        let stem_end = prefix.len() + 1 + stem.len();
-        let mut key = Self { text: Buffer::from_buf([b':'; 128]), stem_end, error: None };
-        key.text.resize(stem_end, b':');
-        key.text[..prefix.len()].copy_from_slice(prefix.as_bytes());
-        key.text[prefix.len() + 1..].copy_from_slice(stem.as_bytes());
-        key
-    }
-
     /// Adds a scope: no segment for `()`, one for each element of a tuple, else one.
     #[inline]
     pub fn scope<T: Serialize + ?Sized>(&mut self, scope: &T) {
@@ -65,13 +54,13 @@ impl KeyWriter {
         text::conceal(&mut self.text, start);
     }
 
-    /// The finished key. A long one keeps its stem and a readable head, and ends in a digest.
+    /// What follows the stem. A long tail keeps a readable head, and ends in a digest.
     #[inline]
     pub(crate) fn finish(&mut self) -> Result<&[u8], KeyError> {
         if let Some(error) = self.error {
             return Err(error);
         }
-        text::shorten(&mut self.text, self.stem_end);
+        text::shorten(&mut self.text, 0);
         Ok(&self.text)
     }
 

@@ -4,6 +4,7 @@
 //! itself only a few times a second, because reading that cache takes a lock that would make two
 //! threads on one hot key slower than one.
 
+mod address;
 mod generations;
 
 use std::any::Any;
@@ -16,12 +17,14 @@ use quick_cache::unsync::Cache;
 use quick_cache::{Lifecycle, OptionsBuilder, Weighter};
 use smallvec::SmallVec;
 
+use self::address::Address;
+pub(crate) use self::address::stem_digest;
 pub(crate) use self::generations::{Generations, TagStamp};
 use crate::store::{Family, Key, Watch};
 use crate::time::Millis;
 
 /// What a copy costs beyond its key and value: itself, and its slots in both tables.
-const OVERHEAD: usize = 256;
+const OVERHEAD: usize = 384;
 /// A copy reports its use at most once in `1 << TOUCH_SHIFT` milliseconds.
 const TOUCH_SHIFT: u32 = 8;
 /// The index frees removed copies in batches. One this heavy does not wait for its batch.
@@ -42,6 +45,7 @@ pub(crate) struct Terms {
 }
 
 struct Copy {
+    key: Key,
     terms: Terms,
     touched: AtomicU32,
     value: Value,
@@ -50,8 +54,8 @@ struct Copy {
 #[derive(Clone)]
 struct ByWeight;
 
-impl Weighter<Key, u64> for ByWeight {
-    fn weight(&self, _: &Key, weight: &u64) -> u64 {
+impl Weighter<Address, u64> for ByWeight {
+    fn weight(&self, _: &Address, weight: &u64) -> u64 {
         *weight
     }
 }
@@ -59,24 +63,26 @@ impl Weighter<Key, u64> for ByWeight {
 #[derive(Clone)]
 struct ListEvicted;
 
-impl Lifecycle<Key, u64> for ListEvicted {
-    type RequestState = SmallVec<[(Key, u64); 2]>;
+impl Lifecycle<Address, u64> for ListEvicted {
+    type RequestState = SmallVec<[(Address, u64); 2]>;
 
-    fn on_evict(&self, evicted: &mut Self::RequestState, key: Key, weight: u64) {
-        evicted.push((key, weight));
+    fn on_evict(&self, evicted: &mut Self::RequestState, address: Address, weight: u64) {
+        evicted.push((address, weight));
     }
 }
 
 pub(crate) struct Near {
-    index: papaya::HashMap<Key, Copy, RandomState>,
+    index: papaya::HashMap<Address, Copy, RandomState>,
     /// Has the same keys as `index`. Its lock is held for every change to either.
-    weights: Mutex<Cache<Key, u64, ByWeight, RandomState, ListEvicted>>,
+    weights: Mutex<Cache<Address, u64, ByWeight, RandomState, ListEvicted>>,
     /// A copy heavier than this would push out too much else.
     heaviest: u64,
+    /// The length of the prefix and its colon.
+    skip: usize,
 }
 
 impl Near {
-    pub(crate) fn new(capacity: usize) -> Self {
+    pub(crate) fn new(capacity: usize, prefix_len: usize) -> Self {
         let options = OptionsBuilder::new()
             .weight_capacity(capacity as u64)
             .estimated_items_capacity((capacity / (2 * OVERHEAD)).clamp(16, 1 << 24))
@@ -87,21 +93,26 @@ impl Near {
             index: papaya::HashMap::default(),
             weights: Mutex::new(weights),
             heaviest: capacity as u64 / 4,
+            skip: prefix_len + 1,
         }
     }
 
     #[inline]
     pub(crate) fn visit(
         &self,
-        key: &[u8],
+        stem: u64,
+        tail: &[u8],
         kin: u64,
         now: Millis,
         generations: &Generations,
         read: impl FnOnce(&Value),
     ) {
-        let guard = self.index.guard();
-        let Some(Copy { terms, touched, value }) = self.index.get(key, &guard) else { return };
+        let (guard, address) = (self.index.guard(), Address::new(stem, tail));
+        let Some(Copy { key, terms, touched, value }) = self.index.get(&address, &guard) else {
+            return;
+        };
         let valid = terms.kin == kin
+            && Address::is_for(tail, key)
             && now < terms.until
             && terms.watches.iter().all(|watch| watch.holds_at(now))
             && generations.is_current(&terms.tags);
@@ -111,15 +122,15 @@ impl Near {
         let tick = (now >> TOUCH_SHIFT) as u32;
         if touched.load(Ordering::Relaxed) != tick {
             touched.store(tick, Ordering::Relaxed);
-            self.touch(key);
+            self.touch(address);
         }
         read(value);
     }
 
     #[cold]
-    fn touch(&self, key: &[u8]) {
+    fn touch(&self, address: Address) {
         if let Some(weights) = self.weights.try_lock() {
-            weights.get(key);
+            weights.get(&address);
         }
     }
 
@@ -133,21 +144,19 @@ impl Near {
         unchanged: impl FnOnce() -> bool,
     ) {
         let weight = (OVERHEAD + key.len() + size) as u64;
+        let address = Address::of_key(key, self.skip);
         let mut weights = self.weights.lock();
         if weight > self.heaviest || !unchanged() {
             return;
         }
         let mut evicted = SmallVec::new();
-        weights.insert_with_lifecycle(key.clone(), weight, &mut evicted);
+        weights.insert_with_lifecycle(address, weight, &mut evicted);
         let guard = self.index.guard();
-        self.index.insert(
-            key.clone(),
-            Copy { terms, touched: AtomicU32::new(u32::MAX), value },
-            &guard,
-        );
-        // A replaced item is listed too, under the key that is still in use.
-        for (key, _) in evicted.iter().filter(|(key, _)| !weights.contains_key(key)) {
-            self.index.remove(key, &guard);
+        let copy = Copy { key: key.clone(), terms, touched: AtomicU32::new(u32::MAX), value };
+        self.index.insert(address, copy, &guard);
+        // A replaced item is listed too, under the address that is still in use.
+        for (address, _) in evicted.iter().filter(|(address, _)| !weights.contains_key(address)) {
+            self.index.remove(address, &guard);
         }
         if evicted.iter().any(|(_, weight)| *weight >= HEAVY) {
             papaya::Guard::flush(&guard);
@@ -155,10 +164,11 @@ impl Near {
     }
 
     pub(crate) fn remove(&self, key: &[u8]) {
+        let address = Address::of_key(key, self.skip);
         let mut weights = self.weights.lock();
-        if let Some((_, weight)) = weights.remove(key) {
+        if let Some((_, weight)) = weights.remove(&address) {
             let guard = self.index.guard();
-            self.index.remove(key, &guard);
+            self.index.remove(&address, &guard);
             if weight >= HEAVY {
                 papaya::Guard::flush(&guard);
             }
@@ -170,9 +180,9 @@ impl Near {
         let stays = |key: &Key| family.is_some_and(|family| !family.contains(key));
         let mut weights = self.weights.lock();
         if !weights.is_empty() {
-            weights.retain(|key, _| stays(key));
             let guard = self.index.guard();
-            self.index.retain(|key, _| stays(key), &guard);
+            self.index.retain(|_, copy| stays(&copy.key), &guard);
+            weights.retain(|address, _| self.index.contains_key(address, &guard));
             papaya::Guard::flush(&guard);
         }
     }

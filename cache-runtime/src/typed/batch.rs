@@ -16,7 +16,7 @@ use crate::key::{KeyPart, KeyWriter};
 type IdText = Option<Box<[u8]>>;
 
 fn text(write: impl FnOnce(&mut KeyWriter)) -> IdText {
-    let mut writer = KeyWriter::new("", "");
+    let mut writer = KeyWriter::default();
     write(&mut writer);
     writer.finish().ok().map(Box::from)
 }

@@ -10,10 +10,10 @@ use super::{Hold, Values};
 use crate::act::{Probe, Target};
 use crate::call::{Call, Details, Filling, Loaded, Purpose, Slot, Step};
 use crate::context::{self, Context};
-use crate::key::KeyWriter;
+use crate::key::{self, KeyWriter};
 use crate::policy::{Instance, Names, Site};
 use crate::stats::Count;
-use crate::store::{Key, Sent};
+use crate::store::Sent;
 use crate::{Cache, Shed};
 
 /// What the macro knows of one call.
@@ -105,12 +105,12 @@ impl<T> Lookup<T> {
         let near = near.and_then(|copier| Some((copier, cache.0.local.near()?)));
         self.route = Route::Near;
         for (place, found) in self.found.iter_mut().enumerate() {
-            let mut writer = KeyWriter::new(cache.prefix(), &instance.identity.stem);
+            let mut writer = KeyWriter::default();
             (entries.key)(place, &mut writer);
-            let key = writer.finish().ok();
-            if let (Some((copier, near)), Some(key)) = (near, key) {
+            let tail = writer.finish().ok();
+            if let (Some((copier, near)), Some(tail)) = (near, tail) {
                 let (now, generations) = (cache.near_clock(), &cache.0.local.generations);
-                near.visit(key, instance.kin(), now, generations, |copy| {
+                near.visit(instance.stem_digest, tail, instance.kin(), now, generations, |copy| {
                     copier.unpack(copy, self.takes_absent, found)
                 });
             }
@@ -124,13 +124,14 @@ impl<T> Lookup<T> {
             }
             if let Route::Near = self.route {
                 let mut call = Call::new(context::retain(cache), instance, request.ttl);
+                call.slots.reserve_exact(entries.count - place);
                 call.near = near.is_some();
                 call.nested = context.holds_permit(cache, instance.site);
                 call.purpose = if replace { Purpose::Replace } else { Purpose::Read };
                 self.route = Route::Cached(call);
             }
             if let Route::Cached(call) = &mut self.route {
-                add_slot(call, key, place, entries, context);
+                add_slot(call, tail, place, entries, context);
             }
         }
     }
@@ -316,19 +317,20 @@ pub(super) type Store<T, K, S> =
 #[inline(never)]
 fn add_slot(
     call: &mut Call,
-    key: Option<&[u8]>,
+    tail: Option<&[u8]>,
     place: usize,
     entries: &Entries<'_>,
     context: &Context,
 ) {
+    let (prefix, stem) = (call.cache.prefix(), &call.instance.identity.stem);
+    let key = tail.map(|tail| key::entry_key(prefix, stem, tail));
     if key.is_none() {
         call.cache.function(call.instance).counters.add(Count::NotStoredBadKey);
     }
-    let mut slot =
-        Slot::new(Key::from(key.unwrap_or_default()), place, call.cache.prefix(), |details| {
-            (entries.details)(place, details)
-        });
-    slot.private = key.is_none_or(|key| context.holds_key(&call.cache, key));
+    let private = key.as_ref().is_none_or(|key| context.holds_key(&call.cache, key));
+    let describe = |details: &mut Details<'_>| (entries.details)(place, details);
+    let mut slot = Slot::new(key.unwrap_or_default(), place, prefix, describe);
+    slot.private = private;
     call.slots.push(slot);
 }
 
@@ -343,7 +345,7 @@ fn whole_call(
     cache.function(instance);
     let mut call = Call::new(context::retain(cache), instance, request.ttl);
     for place in 0..entries.count {
-        let mut writer = KeyWriter::new(cache.prefix(), &instance.identity.stem);
+        let mut writer = KeyWriter::default();
         (entries.key)(place, &mut writer);
         add_slot(&mut call, writer.finish().ok(), place, entries, &Context::default());
     }

@@ -7,12 +7,12 @@ use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::{is_plain, seeded};
-use crate::key::{KeyError, KeyWriter, escape_name, id_hash, name_end, tag_key};
+use crate::key::{KeyError, KeyWriter, entry_key, escape_name, id_hash, name_end, tag_key};
 
 fn key(write: impl FnOnce(&mut KeyWriter)) -> Result<String, KeyError> {
-    let mut key = KeyWriter::new("cache", "user");
+    let mut key = KeyWriter::default();
     write(&mut key);
-    key.finish().map(|text| String::from_utf8(text.to_vec()).unwrap())
+    key.finish().map(|text| String::from_utf8(entry_key("cache", "user", text).to_vec()).unwrap())
 }
 
 fn segment<T: Serialize + ?Sized>(value: &T) -> String {
@@ -118,7 +118,7 @@ fn a_long_key_ends_in_a_digest() {
     assert!(a != b && a.len() <= 200 && a.starts_with("(%C3%A9") && a.contains("##"));
     assert_eq!(segment(&long[..60]).len(), 180);
 
-    let mut key = KeyWriter::new("cache", "user");
+    let mut key = KeyWriter::default();
     key.arg(&long);
     let first = key.finish().unwrap().to_vec();
     assert_eq!(key.finish().unwrap(), first);

@@ -155,7 +155,7 @@ impl Batch {
                         position += 1;
                     }
                 }
-                (Verb::Swap, Value::Array(failures)) => {
+                (Verb::Replace | Verb::Amend, Value::Array(failures)) => {
                     self.answer_swaps(ops, &failures, &mut verdict)
                 }
                 (Verb::Slice, Value::BulkString(bytes)) => {

@@ -5,8 +5,10 @@ use redis::{Cmd, Script};
 
 use crate::store::{Action, Change, Op};
 
-const SWAP: &str = include_str!("swap.lua");
-static SWAP_HASH: Lazy<String> = Lazy::new(|| Script::new(SWAP).get_hash().to_owned());
+/// For [`Verb::Replace`] and [`Verb::Amend`].
+const SCRIPTS: [&str; 2] = [include_str!("replace.lua"), include_str!("amend.lua")];
+static HASHES: Lazy<[String; 2]> =
+    Lazy::new(|| SCRIPTS.map(|script| Script::new(script).get_hash().to_owned()));
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Verb {
@@ -17,7 +19,10 @@ pub(super) enum Verb {
     /// A swap that expects nothing at the key. `SET NX` is a third cheaper than the script, which
     /// gets the op only if that finds something.
     Create,
-    Swap,
+    /// A swap for a whole string.
+    Replace,
+    /// Any other swap.
+    Amend,
     Delete,
     /// One of the Bloom filter's scripts.
     Bits,
@@ -28,11 +33,11 @@ pub(super) struct Dialect {
     /// A cluster takes only one slot's keys in a command, and neighbours seldom share a slot.
     pub(super) merges: bool,
     pub(super) tracking: bool,
-    pub(super) knows_script: bool,
+    pub(super) known_scripts: [bool; 2],
 }
 
 impl Verb {
-    pub(super) const LANES: usize = 5;
+    pub(super) const LANES: usize = 6;
 
     pub(super) fn of(op: &Op, dialect: &Dialect) -> Self {
         match &op.action {
@@ -45,7 +50,8 @@ impl Verb {
             {
                 Self::Create
             }
-            Action::Swap { .. } => Self::Swap,
+            Action::Swap { change: Change::Set { .. }, .. } => Self::Replace,
+            Action::Swap { .. } => Self::Amend,
             Action::Delete => Self::Delete,
             Action::SetBits { .. } | Action::Publish(_) => Self::Bits,
         }
@@ -56,14 +62,15 @@ impl Verb {
     pub(super) fn lane(self) -> usize {
         match self {
             Self::Create | Self::Delete | Self::Bits => 0,
-            Self::Swap => 1,
-            Self::Get { watch } => 2 + usize::from(watch),
-            Self::Slice => 4,
+            Self::Replace => 1,
+            Self::Amend => 2,
+            Self::Get { watch } => 3 + usize::from(watch),
+            Self::Slice => 5,
         }
     }
 
     pub(super) fn merges(self) -> bool {
-        matches!(self, Self::Get { .. } | Self::Swap | Self::Delete)
+        matches!(self, Self::Get { .. } | Self::Replace | Self::Amend | Self::Delete)
     }
 
     /// The command for `count` ops of this verb.
@@ -73,7 +80,10 @@ impl Verb {
         count: usize,
         dialect: &mut Dialect,
     ) -> Cmd {
-        let (args, bytes) = if self == Self::Swap { (5, 192) } else { (1, 48) };
+        let (args, bytes) = match self {
+            Self::Replace | Self::Amend => (4, 192),
+            _ => (1, 48),
+        };
         let mut command = Cmd::with_capacity(5 + args * count, 64 + bytes * count);
         match self {
             Self::Get { .. } => command.arg("MGET"),
@@ -81,10 +91,13 @@ impl Verb {
             Self::Create => command.arg("SET"),
             Self::Delete => command.arg("UNLINK"),
             // `EVAL` also loads the script, on this node alone.
-            Self::Swap => match std::mem::replace(&mut dialect.knows_script, true) {
-                true => command.arg("EVALSHA").arg(&*SWAP_HASH).arg(count),
-                false => command.arg("EVAL").arg(SWAP).arg(count),
-            },
+            Self::Replace | Self::Amend => {
+                let script = usize::from(self == Self::Amend);
+                match std::mem::replace(&mut dialect.known_scripts[script], true) {
+                    true => command.arg("EVALSHA").arg(&HASHES[script]).arg(count),
+                    false => command.arg("EVAL").arg(SCRIPTS[script]).arg(count),
+                }
+            }
             Self::Bits => match ops.clone().next().map(|op| &op.action) {
                 Some(Action::Publish(_)) => {
                     command.arg("EVAL").arg(include_str!("publish.lua")).arg(2)
@@ -103,15 +116,18 @@ impl Verb {
             Action::Get { .. } | Action::Delete => command,
             Action::Slice { start, len } => command.arg(start).arg(start + len - 1),
             Action::Swap { expect, change } => {
-                let (verb, bytes, millis): (_, &[u8], _) = match change {
-                    Change::Set { bytes, ttl: Some(ttl) } => ("s", bytes, *ttl),
-                    Change::Set { bytes, ttl: None } => ("f", bytes, 0),
-                    Change::Patch { head, keep_for } => ("p", head, *keep_for),
-                    Change::Delete => ("d", &[], 0),
+                let (bytes, millis): (&[u8], _) = match change {
+                    Change::Set { bytes, ttl } => (bytes, *ttl),
+                    Change::Patch { head, keep_for } => (head, Some(*keep_for)),
+                    Change::Delete => (&[], None),
                 };
                 match self {
-                    Self::Create => command.arg(bytes).arg("NX").arg("PX").arg(millis),
-                    _ => command.arg(verb).arg(&expect[..]).arg(bytes).arg(millis),
+                    Self::Create => command.arg(bytes).arg("NX").arg("PX"),
+                    _ => command.arg(&expect[..]).arg(bytes),
+                };
+                match millis {
+                    Some(millis) => command.arg(millis),
+                    None => command.arg(""),
                 }
             }
             Action::SetBits { expect, bits } => command.arg(&expect[..]).arg(bits),

@@ -29,6 +29,9 @@ const HEARTBEAT: Duration = Duration::from_millis(500);
 const VOUCHES_FOR: Millis = 1800;
 /// Batches in flight. Callers who find the window full share the next batch.
 const WINDOW: usize = 8;
+/// Callers in one batch, while the window has room. A crowd then travels as several groups, and
+/// Redis works for one while this process works for another.
+const GROUP: usize = 64;
 /// One for each round trip of the longest handshake.
 const HANDSHAKE_TIMEOUTS: u8 = 8;
 
@@ -76,7 +79,7 @@ pub(super) fn drive(
                     dialect: Dialect {
                         merges: !settings.cluster,
                         tracking: connection.tracking,
-                        knows_script: false,
+                        known_scripts: [false; 2],
                     },
                     link: link.clone(),
                     settings,
@@ -86,7 +89,7 @@ pub(super) fn drive(
                     in_flight: VecDeque::new(),
                     queued_since: None,
                     last_heartbeat: Instant::now(),
-                    gather: false,
+                    gathered: false,
                 });
                 driver.vouch(coarse);
                 let relay = Relay::new();
@@ -149,8 +152,8 @@ struct Driver {
     /// When the oldest work that is still queued was first seen.
     queued_since: Option<Mark>,
     last_heartbeat: Instant,
-    /// Whether several callers were just answered, and so are likely to be back together.
-    gather: bool,
+    /// Whether a group of callers has just had its turn to run.
+    gathered: bool,
 }
 
 impl Driver {
@@ -163,12 +166,16 @@ impl Driver {
                 // Nobody was let down: the next call reconnects, or finds out that it cannot.
                 return Poll::Ready(Ok(()));
             }
-            self.receive(cx)?;
             if lost {
+                while self.receive(cx)? {}
                 return Poll::Ready(Err(Trouble::closed()));
             }
-            if std::mem::take(&mut self.gather) {
+            if std::mem::take(&mut self.gathered) {
+                // What that group asks next leaves before the next group is answered.
+                cx.waker().wake_by_ref();
+            } else if self.receive(cx)? {
                 // Let them run first. A lone caller is never held up.
+                self.gathered = true;
                 task.waker().wake_by_ref();
                 return Poll::Pending;
             }
@@ -186,14 +193,21 @@ impl Driver {
         self.in_flight.iter().all(|sent| matches!(sent.work, Work::Heartbeat { .. }))
     }
 
-    fn receive(&mut self, cx: &mut Context<'_>) -> Result<(), Trouble> {
+    /// Returns true on answering several callers, who are likely to be back together.
+    fn receive(&mut self, cx: &mut Context<'_>) -> Result<bool, Trouble> {
         while let Some(oldest) = self.in_flight.front_mut()
             && let Poll::Ready(answers) = oldest.answers.as_mut().poll(cx)
         {
             let mut answers = answers?;
             self.patience.note_answer();
             match self.in_flight.pop_front().map(|answered| answered.work) {
-                Some(Work::Batch(batch)) => self.answer(batch, answers)?,
+                Some(Work::Batch(batch)) => {
+                    let callers = batch.callers();
+                    self.answer(batch, answers)?;
+                    if callers > 1 {
+                        return Ok(true);
+                    }
+                }
                 Some(Work::Query(done)) => drop(done.send(answers.pop().unwrap_or_default())),
                 Some(Work::Heartbeat { asked, coarse }) => {
                     self.vitals = Vitals::read(answers, asked, Some(&self.vitals))?;
@@ -202,11 +216,10 @@ impl Driver {
                 None => {}
             }
         }
-        Ok(())
+        Ok(false)
     }
 
     fn answer(&mut self, batch: Batch, answers: Vec<Value>) -> Result<(), Trouble> {
-        self.gather |= batch.callers() > 1;
         let blank = Reading {
             bytes: Bytes::new(),
             now: self.vitals.now(),
@@ -215,7 +228,9 @@ impl Driver {
             watch: None,
         };
         let verdict = batch.answer(answers, &blank, &self.link.watch);
-        self.dialect.knows_script &= !verdict.lost_script;
+        if verdict.lost_script {
+            self.dialect.known_scripts.fill(false);
+        }
         if let Some(refusal) = verdict.refusal
             && self.settings.refusals.admits()
         {
@@ -248,11 +263,15 @@ impl Driver {
         if self.in_flight.len() >= WINDOW {
             return false;
         }
-        let spare = Vec::with_capacity(queue.requests.len().min(256));
-        let requests = std::mem::replace(&mut queue.requests, spare);
+        let waiting = queue.requests.len();
+        let share = waiting.div_ceil(WINDOW - self.in_flight.len()).max(GROUP).min(waiting);
+        let requests: Vec<_> = queue.requests.drain(..share).collect();
+        if queue.requests.is_empty() {
+            queue.requests.shrink_to(WINDOW * GROUP);
+            self.queued_since = None;
+        }
         let query = (!queue.queries.is_empty()).then(|| queue.queries.remove(0));
         drop(queue);
-        self.queued_since = None;
 
         if !requests.is_empty() {
             let (batch, pipeline) = Batch::new(requests, &mut self.dialect);
