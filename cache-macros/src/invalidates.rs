@@ -80,7 +80,8 @@ pub(crate) fn expand(options: Options, function: &mut Function) -> Result<TokenS
         let mut __owed = #private::Invalidates::new(#cache, #settle, &[#(::core::any::type_name_of_val(&#arguments)),*]);
         #targets
         let __delivery = {
-            let __output = #body.await;
+            let __body = __owed.write(#body);
+            let __output = __body.await;
             #on_ok
             match __owed.finish(#detect.returns(), #detect.hold(), __output) {
                 ::core::result::Result::Ok(__delivery) => __delivery,

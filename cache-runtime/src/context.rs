@@ -2,12 +2,15 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use smallvec::SmallVec;
 
 use crate::Cache;
 use crate::act::{Probe, Wanted};
 use crate::invalidation::Deferred;
+use crate::policy::Instance;
+use crate::protect::Loan;
 use crate::store::Key;
 
 tokio::task_local! {
@@ -19,20 +22,40 @@ pub(crate) struct Context {
     pub(crate) cache: Option<Cache>,
     pub(crate) bypass: bool,
     pub(crate) transaction: Option<Arc<Deferred>>,
-    /// The innermost load that this code runs inside.
+    /// The innermost load or write that this code runs inside.
     pub(crate) load: Option<Arc<Frame>>,
     pub(crate) probe: Option<Arc<Probe>>,
     pub(crate) refresh: Option<Arc<Wanted>>,
 }
 
-/// One load in progress, for the calls nested in it.
+/// One load or write in progress, for the calls nested in it.
 pub(crate) struct Frame {
-    pub(crate) cache: usize,
-    /// Sorted.
-    pub(crate) keys: SmallVec<[Key; 1]>,
-    /// The site whose permit the load holds.
-    pub(crate) permit: Option<usize>,
-    pub(crate) parent: Option<Arc<Frame>>,
+    cache: usize,
+    /// Sorted. A nested call for one of these, or with one as its tag, goes around the store.
+    keys: SmallVec<[Key; 1]>,
+    permit: Option<(&'static Instance, Loan)>,
+    /// Whether a nested call was given a fallback, which must not be stored at second hand.
+    degraded: AtomicBool,
+    parent: Option<Arc<Frame>>,
+}
+
+impl Frame {
+    /// `permit` names the function whose permit the load holds.
+    pub(crate) fn new<'a>(
+        cache: &Cache,
+        keys: impl IntoIterator<Item = &'a Key>,
+        permit: Option<&'static Instance>,
+        parent: Option<Arc<Self>>,
+    ) -> Arc<Self> {
+        let mut keys: SmallVec<_> = keys.into_iter().cloned().collect();
+        keys.sort_unstable();
+        let permit = permit.map(|instance| (instance, Loan::new()));
+        Arc::new(Self { cache: cache.id(), keys, permit, degraded: AtomicBool::new(false), parent })
+    }
+
+    pub(crate) fn is_degraded(&self) -> bool {
+        self.degraded.load(Ordering::Relaxed)
+    }
 }
 
 impl Context {
@@ -72,18 +95,38 @@ impl Context {
     }
 
     pub(crate) fn holds_key(&self, cache: &Cache, key: &[u8]) -> bool {
-        self.frames(cache)
-            .any(|frame| frame.keys.binary_search_by(|held| (**held).cmp(key)).is_ok())
+        self.frames().any(|frame| {
+            frame.cache == cache.id()
+                && frame.keys.binary_search_by(|held| (**held).cmp(key)).is_ok()
+        })
     }
 
-    pub(crate) fn holds_permit(&self, cache: &Cache, site: usize) -> bool {
-        self.frames(cache).any(|frame| frame.permit == Some(site))
+    pub(crate) fn holds_permit(&self, site: usize) -> bool {
+        self.permits().any(|(holder, _)| holder.site == site)
     }
 
-    fn frames(&self, cache: &Cache) -> impl Iterator<Item = &Frame> {
-        let cache = cache.id();
+    /// The permit that a load of `borrower` may use in place of its own function's.
+    ///
+    /// Functions that call each other could each hold all the permits that the other waits for. So
+    /// one whose loads wait for nested loads may borrow, and the cap of any other is exact.
+    pub(crate) fn loan(&self, borrower: &Instance) -> Option<Loan> {
+        self.permits().for_each(|(holder, _)| holder.nests.store(true, Ordering::SeqCst));
+        let (_, loan) = self.permits().next()?;
+        borrower.nests.load(Ordering::SeqCst).then(|| loan.clone())
+    }
+
+    /// Keeps the enclosing loads from being stored.
+    pub(crate) fn degrade() {
+        let mark = |frame: &Frame| frame.degraded.store(true, Ordering::Relaxed);
+        Self::with(|context| context.frames().for_each(mark));
+    }
+
+    fn permits(&self) -> impl Iterator<Item = &(&'static Instance, Loan)> {
+        self.frames().filter_map(|frame| frame.permit.as_ref())
+    }
+
+    fn frames(&self) -> impl Iterator<Item = &Frame> {
         std::iter::successors(self.load.as_deref(), |frame| frame.parent.as_deref())
-            .filter(move |frame| frame.cache == cache)
     }
 }
 

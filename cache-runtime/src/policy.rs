@@ -1,7 +1,7 @@
 //! What an attribute says, as the macro hands it over.
 
 use std::num::NonZeroU32;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use once_cell::sync::{Lazy, OnceCell};
@@ -30,6 +30,8 @@ pub struct Policy {
     pub stale: Option<Duration>,
     pub settle: Option<Duration>,
     pub tagged: bool,
+    /// Which segments of the key are digests. Bit 0 is the last.
+    pub secrets: u64,
     pub bloom: Option<&'static Bloom>,
     pub max_loads: Option<u32>,
     /// So many loads in so much time.
@@ -52,6 +54,7 @@ impl Policy {
         stale: None,
         settle: None,
         tagged: false,
+        secrets: 0,
         bloom: None,
         max_loads: None,
         rate: None,
@@ -83,6 +86,7 @@ pub struct Site {
     id: OnceCell<usize>,
     /// The first instance. Only a generic function has others.
     first: OnceCell<Instance>,
+    nests: AtomicBool,
 }
 
 /// The compiler's names for a function and its types.
@@ -98,6 +102,8 @@ pub struct Names<'a> {
 pub(crate) struct Instance {
     pub(crate) policy: &'static Policy,
     pub(crate) site: usize,
+    /// Whether a load has ever held a permit while a load nested in it needed one.
+    pub(crate) nests: &'static AtomicBool,
     pub(crate) identity: Identity,
     pub(crate) stem_digest: u64,
     pub(crate) output: &'static str,
@@ -114,7 +120,7 @@ static GENERIC: Lazy<
 
 impl Site {
     pub const fn new(policy: Policy) -> Self {
-        Self { policy, id: OnceCell::new(), first: OnceCell::new() }
+        Self { policy, id: OnceCell::new(), first: OnceCell::new(), nests: AtomicBool::new(false) }
     }
 
     #[inline]
@@ -157,6 +163,7 @@ impl Site {
         Instance {
             policy: &self.policy,
             site: *self.id.get_or_init(|| SITES.fetch_add(1, Ordering::Relaxed)),
+            nests: &self.nests,
             stem_digest: crate::near::stem_digest(identity.stem.as_bytes()),
             identity,
             output: names.output,

@@ -13,6 +13,7 @@ mod leases;
 mod lifetimes;
 mod limits;
 mod logical;
+mod lookalikes;
 mod properties;
 mod repository;
 mod returns;

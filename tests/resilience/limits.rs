@@ -1,6 +1,6 @@
 //! `max_loads`, `rate` and the outage cap. Times are exact, since the clock is paused.
 
-use cache_runtime::{Cache, Shed, cached};
+use cache_runtime::{Cache, Shed, cached, invalidate, refresh};
 use futures_util::future::join_all;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -33,10 +33,9 @@ impl Repo {
         Ok(id)
     }
 
-    #[cached(ttl = "5m", max_loads = 1)]
-    async fn depth(&self, id: i64) -> i64 {
-        sleep(ms(10)).await;
-        if id % 10 == 0 { 0 } else { 1 + Box::pin(self.depth(id - 1)).await }
+    #[cached(ttl = "5m", error_ttl = "1m", fallback = |_| Ok(None))]
+    async fn wary(&self, id: i64) -> Found {
+        self.row(id).await
     }
 
     async fn peak_of_finding(&self, ids: std::ops::Range<i64>) -> usize {
@@ -86,10 +85,14 @@ async fn hits_need_no_permit_and_a_cancelled_load_returns_its_own() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_nested_call_needs_no_second_permit() {
+async fn a_refresh_tries_a_key_that_has_just_failed() {
     let repo = Repo::new(&Cache::memory());
-    let calls = join_all([5, 15, 3].map(|id| repo.depth(id)));
-    assert_eq!(timeout(ms(5000), calls).await, Ok(vec![5, 5, 3]));
+    repo.gate().fail();
+    assert!(repo.wary(1).await.is_err());
+    assert_eq!(repo.wary(1).await, Ok(None));
+    assert_eq!(refresh(repo.wary(1)).await, found(1, 1));
+    invalidate(repo.wary(1)).await.unwrap();
+    assert_eq!(repo.wary(1).await, found(1, 1));
 }
 
 #[tokio::test(start_paused = true)]
@@ -131,4 +134,14 @@ async fn the_builder_sets_the_outage_cap_and_max_loads_overrides_it() {
     assert_eq!(repo.peak_of_finding(0..200).await, 5);
     join_all((0..200).map(|id| repo.hundred_at_once(id))).await;
     assert_eq!(repo.take_peak(), 100);
+}
+
+#[tokio::test]
+async fn the_cap_applies_while_redis_grants_leases_but_refuses_values() {
+    let server = testbed::Server::start();
+    let repo = Repo::at(server.url()).await;
+    server.run(&["ACL", "SETUSER", "default", "-eval", "-evalsha"]);
+    assert_eq!(repo.find(1000).await, found(1000, 1));
+    repo.set_delay(ms(50));
+    assert!(repo.peak_of_finding(0..200).await <= 64);
 }

@@ -7,6 +7,7 @@ mod deployments;
 mod drills;
 mod footprint;
 mod limits;
+mod nesting;
 mod network;
 mod outages;
 mod queued;

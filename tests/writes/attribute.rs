@@ -17,6 +17,7 @@ in_both_worlds!(
     on_ok_names_entries_from_the_result,
     a_write_that_may_yet_land_is_invalidated_twice,
     a_write_that_succeeded_is_invalidated_once,
+    a_write_reads_its_own_changes,
 );
 
 #[derive(Debug, Clone, Copy)]
@@ -144,4 +145,20 @@ async fn a_write_that_succeeded_is_invalidated_once(world: World) {
     Mutex.one(&world.origin, 1).await.unwrap();
     world.origin.cache.shutdown().await.unwrap();
     assert_eq!(world.entry(Mutex, 1).await.state, EntryState::Fresh);
+}
+
+/// Changes three rows, and names the first by its call and the second by its tag.
+#[invalidates(Mutex.one(origin, 1), tag("row:2"))]
+async fn update_and_read(origin: &Origin) -> [Found; 3] {
+    for id in 1..=3 {
+        origin.update(id);
+    }
+    [Mutex.one(origin, 1).await, Mutex.one(origin, 2).await, Mutex.one(origin, 3).await]
+}
+
+async fn a_write_reads_its_own_changes(world: World) {
+    let origin = &world.origin;
+    Mutex.many(origin, &[1, 2, 3]).await.unwrap();
+    let seen = cache_runtime::with_cache(&origin.cache, update_and_read(origin)).await;
+    assert_eq!(seen, [version(1, 2), version(2, 2), version(3, 1)]);
 }

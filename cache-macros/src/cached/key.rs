@@ -40,6 +40,32 @@ fn parts(options: &Options, function: &Function) -> Vec<TokenStream> {
         .collect()
 }
 
+fn is_secret(part: &TokenStream, options: &Options) -> bool {
+    options.secrets().any(|secret| mentions(part, &secret.to_string()))
+}
+
+/// A bit for each part that is a digest. The lowest is the last part's.
+pub(super) fn secrets(options: &Options, function: &Function) -> u64 {
+    let parts = parts(options, function);
+    parts.iter().fold(0, |bits, part| bits << 1 | u64::from(is_secret(part, options)))
+}
+
+/// An argument that `key(..)` leaves out, and the type parameter that would go with it unasked.
+pub(super) fn dropped_type<'a>(
+    options: &Options,
+    function: &'a Function,
+) -> Option<(&'a Ident, &'a Parameter)> {
+    let skipped = |name: &Ident| options.skipped().any(|skipped| skipped == name);
+    function.item.sig.generics.type_params().map(|param| &param.ident).find_map(|ident| {
+        let name = ident.to_string();
+        let named = items(&options.key).iter().any(|part| mentions(part, &name));
+        let mut users = function.parameters.iter().filter(|user| mentions(&user.ty, &name));
+        let unasked = users.find(|user| !user.bindings.iter().any(skipped))?;
+        (options.key.is_some() && !named && !counts(ident, options, function))
+            .then_some((ident, unasked))
+    })
+}
+
 /// Statements that write the key to `__key`.
 pub(super) fn write(options: &Options, function: &Function) -> TokenStream {
     let receiver =
@@ -52,7 +78,7 @@ pub(super) fn write(options: &Options, function: &Function) -> TokenStream {
     let constants = function.item.sig.generics.const_params().map(|constant| &constant.ident);
     let parts = parts(options, function).into_iter().map(|part| {
         let span = at(part.span());
-        match options.secrets().any(|secret| mentions(&part, &secret.to_string())) {
+        match is_secret(&part, options) {
             true => quote_spanned!(span=> __key.secret(&(#part));),
             false => quote_spanned!(span=> __key.arg(&(#part));),
         }
@@ -60,27 +86,26 @@ pub(super) fn write(options: &Options, function: &Function) -> TokenStream {
     generated!(#scope #(__key.arg(&#constants);)* #(#parts)*)
 }
 
-/// The names of the function's own type parameters, except those that only unkeyed arguments use.
+fn has_keyed_binding(parameter: &Parameter, options: &Options) -> bool {
+    parameter.bindings.iter().any(|name| is_keyed(name, options))
+}
+
+/// A type parameter is in the key unless only unkeyed arguments use it.
+fn counts(ident: &Ident, options: &Options, function: &Function) -> bool {
+    let name = ident.to_string();
+    let mut users = function.parameters.iter().filter(|user| mentions(&user.ty, &name)).peekable();
+    mentions(&function.output, &name)
+        || users.peek().is_none()
+        || users.any(|user| has_keyed_binding(user, options))
+}
+
+/// The names of the function's own type parameters that count.
 pub(super) fn type_args(options: &Options, function: &Function) -> Vec<TokenStream> {
-    let keyed =
-        |parameter: &&Parameter| parameter.bindings.iter().any(|name| is_keyed(name, options));
-    let named =
-        function.item.sig.generics.type_params().map(|param| &param.ident).filter(|ident| {
-            let name = ident.to_string();
-            let mut users = function
-                .parameters
-                .iter()
-                .filter(|parameter| mentions(&parameter.ty, &name))
-                .peekable();
-            mentions(&function.output, &name)
-                || users.peek().is_none()
-                || users.any(|parameter| keyed(&parameter))
-        });
-    let anonymous = function
-        .parameters
-        .iter()
-        .filter(|parameter| mentions(&parameter.ty, "impl"))
-        .filter(keyed);
+    let named = function.item.sig.generics.type_params().map(|param| &param.ident);
+    let named = named.filter(|ident| counts(ident, options, function));
+    let anonymous = function.parameters.iter().filter(|parameter| {
+        mentions(&parameter.ty, "impl") && has_keyed_binding(parameter, options)
+    });
     let anonymous = anonymous.flat_map(|parameter| &parameter.bindings);
     named
         .map(|ident| generated!(::core::any::type_name::<#ident>()))

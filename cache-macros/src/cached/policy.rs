@@ -16,6 +16,7 @@ pub(super) fn policy(options: &Options, function: &Function) -> TokenStream {
     let (tagged, breaker) = (options.tags.is_some(), options.breaker.is_some());
     let (shed_on_outage, has_fallback) = (options.on_outage.is_some(), options.fallback.is_some());
     let version = options.version.as_ref().map_or(0, |version| version.value);
+    let secrets = super::key::secrets(options, function);
     let max_wait = options
         .max_wait
         .as_ref()
@@ -48,6 +49,7 @@ pub(super) fn policy(options: &Options, function: &Function) -> TokenStream {
             guard: #private::Guard::#guard,
             version: #version,
             tagged: #tagged,
+            secrets: #secrets,
             breaker: #breaker,
             shed_on_outage: #shed_on_outage,
             has_fallback: #has_fallback,

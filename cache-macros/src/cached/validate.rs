@@ -4,7 +4,7 @@ use proc_macro2::{Ident, Span};
 use syn::spanned::Spanned;
 use syn::{Error, Lit, Result};
 
-use super::key::is_keyed;
+use super::key::{dropped_type, is_keyed};
 use super::options::{Options, items};
 use super::signature;
 use crate::arguments::{Given, literal};
@@ -91,13 +91,33 @@ fn names(options: &Options, function: &Function) -> Result<()> {
         if name == "self" && function.receiver.is_some() {
             continue;
         }
-        function.parameter(name)?;
-        if options.key.is_some() {
+        let generics = function.item.sig.generics.type_params();
+        let ty = &function.parameter(name)?.ty;
+        let is_generic = generics.into_iter().any(|param| mentions(ty, &param.ident.to_string()));
+        if options.key.is_some() && (!is_generic || is_keyed(name, options)) {
             return Err(Error::new(
                 name.span(),
                 format!("`skip({name})` has no effect, since `key(..)` replaces the arguments"),
             ));
         }
+    }
+    if let Some((ident, user)) = dropped_type(options, function) {
+        return Err(Error::new(
+            user.ty.span(),
+            format!(
+                "`key(..)` leaves this out, so every `{ident}` would share one entry: add `std::any::type_name::<{ident}>()` to it, or `skip(..)` the argument if the result does not depend on its type"
+            ),
+        ));
+    }
+    if let Some(Given { span, value }) = &options.name
+        && let Some(name) = function.bindings().find(|name| value.contains(&format!("{{{name}}}")))
+    {
+        return Err(Error::new(
+            *span,
+            format!(
+                "a name is not a format string: remove `{{{name}}}`, which the key gets anyway"
+            ),
+        ));
     }
     for part in items(&options.key) {
         let Some(Lit::Str(text)) = literal(part) else { continue };

@@ -8,10 +8,11 @@
 
 use std::num::NonZeroU64;
 use std::pin::pin;
+use std::time::Duration;
 
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use serde::Serialize;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::bitmap::Bitmap;
 use super::rebuild::{RebuildProgress, Report};
@@ -21,6 +22,8 @@ use crate::store::{Action, Change, Key, Op, Ops, Prefix, Publish, Reply, Store};
 use crate::time::{Millis, millis};
 use crate::{Cache, Error, key};
 
+/// A stream that yields no chunk in this long has hung, and must not keep the lock.
+const STALL: Duration = Duration::from_secs(600);
 /// Ids hashed before their bits are set together, so that the memory accesses overlap.
 const CHUNK: usize = 1024;
 const REPORT_EVERY: u64 = 1 << 17;
@@ -111,7 +114,8 @@ impl<'a> Build<'a> {
             key::id_hash(&id.map_err(|error| Kind::Ids(error.into()))?).map_err(Error::misuse)
         };
         let mut chunks = pin!(ids.map(hash).try_chunks(CHUNK).map_err(|failure| failure.1));
-        while let Some(chunk) = chunks.try_next().await? {
+        let stalled = |_| Kind::Ids(format!("it stood still for {STALL:?}").into());
+        while let Some(chunk) = timeout(STALL, chunks.try_next()).await.map_err(stalled)?? {
             bitmap.add(&chunk);
             progress.ids += chunk.len() as u64;
             if progress.ids.is_multiple_of(REPORT_EVERY) {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::layout::{SHARD_COUNTS, shard};
-use super::{Bloom, BloomOn, LIVE, SCRATCH, shard_of_scratch};
+use super::{Bloom, BloomOn, LIVE, SCRATCH, late, shard_of_scratch};
 use crate::context::Context;
 use crate::invalidation::Owed;
 use crate::store::{Action, Op, Ops, Prefix};
@@ -17,12 +17,13 @@ const BITS_PER_OP: usize = 1024;
 /// A transaction that inserts more ids than this drops their shards instead.
 const MAX_DEFERRED: usize = 1 << 22;
 
-/// Ids that the filter must learn of. If this is dropped undelivered, their shards are dropped.
+/// Ids that the filter must learn of. If this is dropped undelivered, they are sent late.
 pub(crate) struct Insert {
     bloom: &'static Bloom,
     cache: Cache,
     ids: Vec<u128>,
     owed: Owed,
+    late: bool,
 }
 
 impl BloomOn {
@@ -40,12 +41,7 @@ impl BloomOn {
     /// As there.
     pub async fn insert_all(&self, ids: impl IntoIterator<Item: Serialize>) -> Result<(), Error> {
         let Some(cache) = &self.cache else { return Ok(()) };
-        let mut insert = Insert {
-            bloom: self.bloom,
-            cache: cache.clone(),
-            ids: Vec::new(),
-            owed: Owed::new(cache),
-        };
+        let mut insert = Insert::new(self.bloom, cache, Vec::new(), false);
         let mut hashed = Ok(());
         for id in ids {
             match key::id_hash(&id) {
@@ -62,6 +58,10 @@ impl BloomOn {
 }
 
 impl Insert {
+    fn new(bloom: &'static Bloom, cache: &Cache, ids: Vec<u128>, late: bool) -> Self {
+        Self { bloom, cache: cache.clone(), ids, owed: Owed::new(cache), late }
+    }
+
     /// Adds this to a transaction's inserts.
     pub(crate) fn join(mut self, all: &mut Vec<Self>) {
         // If the transaction is dropped, its commit may still be on its way.
@@ -137,7 +137,11 @@ impl Insert {
 
 impl Drop for Insert {
     fn drop(&mut self) {
-        self.drop_shards_instead();
+        let copy = || Self::new(self.bloom, &self.cache, self.ids.clone(), true);
+        let may_be_late = !self.late && (1..=late::MAX_IDS).contains(&self.ids.len());
+        if !(may_be_late && self.cache.0.late_inserts.adopt(copy)) {
+            self.drop_shards_instead();
+        }
     }
 }
 

@@ -1,14 +1,16 @@
 //! The task that rebuilds a filter whenever it is missing or old.
 
+use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
 use futures_util::stream::BoxStream;
-use futures_util::{Stream, StreamExt};
+use futures_util::{FutureExt, Stream, StreamExt};
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
 use super::build::Build;
 use super::{BloomInfo, BloomOn, BloomState, BoxError};
+use crate::error::Kind;
 use crate::time::Throttle;
 use crate::{Cache, Error};
 
@@ -65,7 +67,9 @@ impl BloomOn {
                 if filter.survey(0).await.is_ok_and(|info| !info.rebuilding && filter.is_due(&info))
                 {
                     let began = Instant::now();
-                    if let Err(error) = filter.rebuild_if_due(cache, || open(&source)).await
+                    let rebuild = AssertUnwindSafe(filter.rebuild_if_due(cache, || open(&source)));
+                    let panicked = |_| Err(Kind::Ids("it panicked".into()).into());
+                    if let Err(error) = rebuild.catch_unwind().await.unwrap_or_else(panicked)
                         && !error.is_rebuild_running()
                         && warnings.admits()
                     {

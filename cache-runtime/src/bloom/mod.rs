@@ -5,6 +5,7 @@ mod build;
 mod info;
 mod insert;
 mod keep;
+mod late;
 mod layout;
 mod rebuild;
 
@@ -19,6 +20,7 @@ use smallvec::SmallVec;
 pub use self::info::{BloomInfo, BloomState};
 pub(crate) use self::insert::Insert;
 pub use self::keep::KeptBuilt;
+pub(crate) use self::late::LateInserts;
 use self::layout::{BLOCK_LEN, Layout};
 pub use self::rebuild::{Rebuild, RebuildProgress};
 use crate::store::{Action, Key, Op, Reply};
@@ -236,12 +238,13 @@ impl Bloom {
         )
     }
 
-    /// The read that answers for an id; `None` if its shard is due to be dropped.
+    /// The read that answers for an id; `None` if its shard may be about to change.
     pub(crate) fn check(&self, cache: &Cache, id: u128) -> Option<Op> {
         let key =
             self.shard_key(cache, self.layout.shards, layout::shard(id, self.layout.shards), LIVE);
         let action = Action::Slice { start: self.layout.block(id) as u32, len: BLOCK_LEN as u32 };
-        (!cache.0.backlog.covers(&key)).then(|| Op::new(&key, action))
+        (!cache.0.late_inserts.are_unsent() && !cache.0.backlog.covers(&key))
+            .then(|| Op::new(&key, action))
     }
 
     pub(crate) fn rules_out(&self, id: u128, reply: Reply) -> bool {

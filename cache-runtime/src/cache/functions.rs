@@ -8,6 +8,7 @@ use super::Cache;
 use crate::policy::Instance;
 use crate::protect::Protection;
 use crate::stats::Counters;
+use crate::time::Throttle;
 
 pub(crate) struct Function {
     /// The first instance seen. The others differ only in their type parameters.
@@ -16,6 +17,8 @@ pub(crate) struct Function {
     pub(crate) protection: Protection,
     /// Whether the Bloom filter refused the latest call.
     pub(crate) flooded: AtomicBool,
+    /// For the warning that a result cannot be stored.
+    pub(crate) unfit: Throttle,
 }
 
 type Segment = Box<[OnceCell<Box<Function>>]>;
@@ -48,6 +51,7 @@ impl Cache {
                 counters: Counters::default(),
                 protection: Protection::new(instance.policy, self.0.settings.outage_max_loads),
                 flooded: AtomicBool::new(false),
+                unfit: Throttle::default(),
             })
         })
     }

@@ -37,6 +37,7 @@ impl Cache {
         let last_call = start + patience * 4 / 5;
         let _ = tokio::join!(
             timeout_at(last_call, self.0.refreshes.finish()),
+            timeout_at(last_call, self.0.late_inserts.finish()),
             self.hasten_delayed(last_call.into_std())
         );
         self.replay_if_embedded();

@@ -41,6 +41,7 @@ pub(crate) struct Inner {
     pub(crate) tokens: Tokens,
     pub(crate) backlog: Backlog,
     pub(crate) delayed: Delayed,
+    pub(crate) late_inserts: crate::bloom::LateInserts,
     #[cfg(feature = "metrics")]
     pub(crate) published: crate::stats::Published,
 }
@@ -92,6 +93,7 @@ impl Cache {
             tokens: Tokens::new(),
             backlog: Backlog::default(),
             delayed: Delayed::default(),
+            late_inserts: Default::default(),
             #[cfg(feature = "metrics")]
             published: Default::default(),
             settings,

@@ -47,6 +47,12 @@ impl Call {
     /// `results` has one item for each open slot, with the slot's index.
     pub(crate) fn fill(&mut self, results: &[(usize, Loaded)]) -> Filling {
         self.end_load(true);
+        let owed = (self.purpose == Purpose::Replace).then(|| Box::new(self.owed()));
+        if self.is_degraded() {
+            self.count(Count::NotStoredDegraded);
+            self.share(results);
+            return Filling { sent: self.release(), writes: SmallVec::new(), owed };
+        }
         let (mut entries, mut writes, mut lives) =
             (Ops::with_capacity(results.len()), SmallVec::new(), Vec::new());
         for (index, loaded) in results.iter().filter(|(index, _)| !self.slots[*index].private) {
@@ -97,10 +103,13 @@ impl Call {
             ops.extend(entries)
         }
 
-        let owed = (self.purpose == Purpose::Replace).then(|| Box::new(self.owed()));
         let sent = self.cache.0.store.send(ops);
         self.share(results);
         Filling { sent, writes, owed }
+    }
+
+    fn is_degraded(&self) -> bool {
+        self.running.as_ref().is_some_and(|running| running.frame.is_degraded())
     }
 
     /// How long a result is fresh, and how long the store keeps it.
@@ -115,7 +124,10 @@ impl Call {
                     .map(|ttl| (millis(ttl), Some(millis(ttl))))
                     .ok_or(Count::NotStoredAbsent);
             }
-            Loaded::Unfit(why) => return Err((*why).into()),
+            Loaded::Unfit(why) => {
+                self.warn_of(*why);
+                return Err((*why).into());
+            }
         };
         if ttl.is_zero() {
             return Err(Count::NotStoredDeclined);
@@ -125,6 +137,14 @@ impl Call {
             .map_or(0, |(least, most)| rand::random_range(millis(least)..=millis(most.max(least))));
         let fresh_for = millis(ttl) + jitter;
         Ok((fresh_for, policy.grace().map(|grace| fresh_for + millis(grace))))
+    }
+
+    /// A function whose results are unfit runs on every call, which nobody would otherwise notice.
+    fn warn_of(&self, why: Unstorable) {
+        if !matches!(why, Unstorable::Error | Unstorable::Absent) && self.function().unfit.admits()
+        {
+            tracing::warn!(name = self.instance.label(), cause = %why, "a result was not stored");
+        }
     }
 
     /// The waiters need not wait for the fill: each has its own proof that the load is recent enough.
@@ -141,7 +161,8 @@ impl Call {
             let parcels = results.iter().filter_map(|(index, loaded)| {
                 Some(parcel(&self.slots[*index], loaded.shareable()?))
             });
-            pilot.land(|| Landing { shape: self.instance.shape, parcels: parcels.collect() });
+            let (shape, degraded) = (self.instance.shape, self.is_degraded());
+            pilot.land(|| Landing { shape, degraded, parcels: parcels.collect() });
         }
     }
 
@@ -157,6 +178,9 @@ impl Call {
             // A full Redis refuses the value but keeps the lease, which is then left to be released.
             if !matches!(outcome, Err(Fault::Refused(_))) {
                 self.slots[index].claim = Claim::None;
+            }
+            if outcome.is_err() {
+                self.function().protection.permits.note_exposure();
             }
             match outcome {
                 Ok(true) => unwritten -= 1,

@@ -15,7 +15,7 @@ use super::{Call, Purpose};
 use crate::Shed;
 use crate::context::{Context, Frame};
 use crate::guard::Run;
-use crate::protect::{Admission, Entrance};
+use crate::protect::Admission;
 use crate::stats::Count;
 use crate::store::Sent;
 
@@ -27,37 +27,45 @@ pub(super) struct Running {
     pub(super) began: std::time::Instant,
     /// Changes if this process invalidates an old value that the load could fall back on.
     pub(super) backups: u64,
+    pub(super) frame: Arc<Frame>,
 }
 
 impl Call {
     /// Takes the load past its function's limits. After this it counts as begun.
     pub(super) async fn admit(&mut self) -> Result<(), Shed> {
         let backups = self.stamp_backups();
-        let exposed = self
-            .open_slots()
-            .any(|(_, slot)| !slot.private && matches!(slot.claim, Claim::None | Claim::Unfenced));
-        let deadline = self.can_shed().then(|| self.deadline());
-        let entrance = Entrance { exposed, nested: self.nested, deadline };
+        let stored = || self.slots.iter().filter(|slot| slot.is_open() && !slot.private);
         let protection = &self.function().protection;
-        let admission = match protection.admit_now(entrance) {
+        if stored().any(|slot| matches!(slot.claim, Claim::None | Claim::Unfenced)) {
+            protection.permits.note_exposure();
+        }
+        let admission = match protection.admit_now() {
             Some(admission) => admission?,
-            None => {
-                Box::pin(async {
-                    tokio::select! {
-                        biased;
-                        admission = protection.admit(entrance) => admission,
-                        never = self.keep_leases() => never,
-                    }
-                })
-                .await?
-            }
+            None => Box::pin(self.queue()).await?,
         };
+        let frame = Frame::new(
+            &self.cache,
+            self.open_keys(),
+            admission.permit.is_some().then_some(self.instance),
+            Context::with(|context| context.load.clone()),
+        );
         let run = Run { at: std::time::Instant::now(), ..self.view() };
         if let Some(pilot) = &mut self.pilot {
             pilot.begin(run);
         }
-        self.running = Some(Running { admission: Some(admission), began: run.at, backups });
+        self.running = Some(Running { admission: Some(admission), began: run.at, backups, frame });
         Ok(())
+    }
+
+    async fn queue(&mut self) -> Result<Admission, Shed> {
+        let deadline = self.can_shed().then(|| self.deadline());
+        let loan = Context::with(|context| context.loan(self.instance));
+        let exposed = || self.open_keys().any(|key| self.cache.0.store.is_out(key));
+        tokio::select! {
+            biased;
+            admission = self.function().protection.admit(loan, deadline, exposed) => admission,
+            never = self.keep_leases() => never,
+        }
     }
 
     /// Returns `None` if the body outlasts its time, and has been dropped.
@@ -77,28 +85,15 @@ impl Call {
 
     fn begin_load(&self) -> (Context, Span) {
         self.count(Count::Load);
-        let mut context = Context::current();
-        let has_permit = self
-            .running
-            .iter()
-            .flat_map(|running| &running.admission)
-            .any(|admission| admission.permit.is_some());
-        let mut frame = Frame {
-            cache: self.cache.id(),
-            keys: self.open_keys().cloned().collect(),
-            permit: has_permit.then_some(self.instance.site),
-            parent: context.load.take(),
-        };
-        frame.keys.sort_unstable();
         let background = self.purpose == Purpose::Background;
         let span = tracing::info_span!(
             "cache_load",
             name = self.instance.label(),
-            keys = frame.keys.len(),
+            keys = self.open_keys().count(),
             background
         );
-        (context.load, context.refresh) = (Some(Arc::new(frame)), None);
-        (context, span)
+        let load = self.running.as_ref().map(|running| running.frame.clone());
+        (Context { load, refresh: None, ..Context::current() }, span)
     }
 
     /// Ends when the load has run out of time.

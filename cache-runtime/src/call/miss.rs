@@ -7,6 +7,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::slot::{Claim, Offer, State};
 use super::{Call, Purpose, Slot, Step};
 use crate::Shed;
+use crate::context::Context;
 use crate::guard::{Boarding, Landing, Run, Seat, Signal};
 use crate::policy::Guard;
 use crate::stats::Count;
@@ -54,7 +55,9 @@ impl Call {
         }
         let unanswered = |slot: &Slot| slot.is_unclaimed() && slot.seen.is_none() && !slot.withheld;
         let outage = self.slots.iter().any(unanswered);
+        // An explicit `refresh` is a reason to try a key that has just failed.
         let wanted = self.slots.iter().filter(|slot| slot.is_open() || slot.is_due());
+        let wanted = wanted.filter(|_| self.purpose != Purpose::Replace);
         if let Some(why) = self.function().protection.refusal(outage, wanted.map(|slot| &slot.key))
         {
             return self.shed(why).await;
@@ -176,6 +179,9 @@ impl Call {
                 }
                 _ => self.unread = true,
             }
+        }
+        if taken && landing.degraded {
+            Context::degrade();
         }
         taken
     }

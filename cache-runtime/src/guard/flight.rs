@@ -66,6 +66,8 @@ pub(crate) struct Parcel {
 
 pub(crate) struct Landing {
     pub(crate) shape: u64,
+    /// Whether the results were made from a fallback.
+    pub(crate) degraded: bool,
     pub(crate) parcels: HashMap<Key, Parcel, RandomState>,
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use once_cell::sync::Lazy;
 
 use super::Owed;
-use crate::context::Context;
+use crate::context::{Context, Frame};
 use crate::time::Throttle;
 use crate::typed::{Hold, Returns};
 use crate::{Cache, Error, act};
@@ -45,6 +45,15 @@ impl Invalidates {
         if let Some(cache) = Context::with(|context| context.choose(self.cache.as_ref()).cloned()) {
             Owed::to(&cache, &mut self.owed).add_tag(tag);
         }
+    }
+
+    /// Runs the write. What it reads of the entries that it is outdating comes from the origin.
+    pub fn write<F: Future>(&self, body: F) -> impl Future<Output = F::Output> + use<F> {
+        let mut context = Context::current();
+        for owed in &self.owed {
+            context.load = Some(Frame::new(&owed.cache, &owed.targets.keys, None, context.load));
+        }
+        context.scope(body)
     }
 
     /// Calls `on_ok` with the value in the function's result, if it has one.

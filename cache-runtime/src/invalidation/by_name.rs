@@ -11,12 +11,16 @@ use crate::policy::Instance;
 use crate::store::Family;
 use crate::{Cache, Error};
 
+/// How many of a key's last segments are tried both plain and as digests.
+const MAX_GUESSED: usize = 8;
+
 impl Cache {
     /// Invalidates one entry of the functions called `name`. `key` is a tuple: the receiver's
     /// scope, if it has one, then the arguments.
     ///
     /// Prefer [`invalidate`](crate::invalidate), which the compiler checks. This does not reach a
-    /// function whose type parameters count in its key.
+    /// function whose type parameters count in its key. Give a `secret` argument as it is. Unless
+    /// this process has called the function, it is then sent to Redis both plain and digested.
     ///
     /// ```
     /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), cache_runtime::Error> {
@@ -35,8 +39,12 @@ impl Cache {
         let mut owed = self.owed_for(name)?;
         let mut writer = KeyWriter::default();
         writer.scope(key);
-        let tail = writer.finish().map_err(Error::misuse)?;
-        owed.targets.keys.insert(key::entry_key(self.prefix(), &self.resolve(name), tail));
+        let stem = self.resolve(name);
+        for secrets in self.secrets_of(name, writer.segments()) {
+            let mut writer = writer.concealing(secrets);
+            let tail = writer.finish().map_err(Error::misuse)?;
+            owed.targets.keys.insert(key::entry_key(self.prefix(), &stem, tail));
+        }
         self.discharge(owed).await
     }
 
@@ -74,6 +82,14 @@ impl Cache {
         let family = format!("{}:{}", self.prefix(), self.resolve(name));
         owed.targets.families.insert(Family(family.as_bytes().into()));
         self.discharge(owed).await
+    }
+
+    /// Which segments are digests. Of a function that this process has not called, any may be.
+    fn secrets_of(&self, name: &str, segments: usize) -> Vec<u64> {
+        let instances = self.0.functions.iter().map(|function| function.instance);
+        let named = instances.filter(|instance| instance.label() == name);
+        let known: Vec<_> = named.map(|instance| instance.policy.secrets).collect();
+        if known.is_empty() { (0..1 << segments.min(MAX_GUESSED)).collect() } else { known }
     }
 
     /// A function's path is key text already; any other name is a user's text.

@@ -8,7 +8,7 @@
 //! | unit, option | `!unit`, `!none`, `!some(42)` |
 //! | sequence, tuple, set | `(1,2)` |
 //! | map | `!map(a=1,b=2)` |
-//! | struct | `Unit!`, `Point(1,2)`, `Page(size=10)`; a newtype is its content |
+//! | struct | `Unit!`, `Point(1,2)`, `Page(size=10)`; a newtype is its content, unless another type stands for it |
 //! | enum | `Sort!Newest`, `Sort!By(name)`, `Sort!Near(x=1,y=2)` |
 //!
 //! Users' text never holds a raw `~`, `!`, `(`, `)`, `,` or `=`, so each text has one reading.
@@ -31,12 +31,19 @@ pub(super) struct Segment<'a> {
     depth: usize,
     /// The value is a tuple whose elements become segments of their own.
     spread: bool,
+    /// The compiler's name for the value's type.
+    declared: &'static str,
 }
 
 impl<'a> Segment<'a> {
     #[inline]
-    pub(super) fn new(out: &'a mut Buffer, depth: usize, spread: bool) -> Self {
-        Self { out, depth, spread }
+    pub(super) fn write<T: Serialize + ?Sized>(
+        value: &T,
+        out: &'a mut Buffer,
+        depth: usize,
+        spread: bool,
+    ) -> Written {
+        value.serialize(Self { out, depth, spread, declared: std::any::type_name::<T>() })
     }
 
     #[inline]
@@ -68,6 +75,18 @@ impl<'a> Segment<'a> {
         text::string(self.out, name);
         self.out.push(b'!');
         self.named(variant)
+    }
+}
+
+/// Whether a type, behind any references and smart pointers, has this name.
+fn is_called(mut declared: &str, name: &str) -> bool {
+    loop {
+        let bare = declared.trim_start_matches('&').trim_start_matches("mut ");
+        let (path, inner) = bare.split_once('<').unwrap_or((bare, ""));
+        match path.trim_end_matches('>').rsplit(':').next() {
+            Some("Box" | "Rc" | "Arc" | "Cow") => declared = inner.trim_start_matches("'_, "),
+            last => return last == Some(name),
+        }
     }
 }
 
@@ -171,8 +190,13 @@ impl<'a> Serializer for Segment<'a> {
     }
 
     #[inline]
-    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &str, value: &T) -> Written {
-        value.serialize(Self { depth: self.inner_depth()?, ..self })
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, name: &str, value: &T) -> Written {
+        // Anything else that writes itself as this newtype may be an untagged enum of several.
+        if !is_called(self.declared, name) {
+            return self.named(name).open("(")?.only(value);
+        }
+        let depth = self.inner_depth()?;
+        Self::write(value, self.out, depth, self.spread)
     }
 
     fn serialize_newtype_variant<T: Serialize + ?Sized>(

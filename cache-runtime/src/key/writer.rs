@@ -54,6 +54,25 @@ impl KeyWriter {
         text::conceal(&mut self.text, start);
     }
 
+    pub(crate) fn segments(&self) -> usize {
+        self.text.iter().filter(|byte| **byte == b':').count()
+    }
+
+    /// A copy with some segments as [`secret`](Self::secret) writes them. Bit 0 is the last.
+    pub(crate) fn concealing(&self, secrets: u64) -> Self {
+        let mut text = Buffer::new();
+        let segments = self.text.split(|byte| *byte == b':').skip(1);
+        for (segment, from_end) in segments.zip((0..self.segments() as u32).rev()) {
+            text.push(b':');
+            let start = text.len();
+            text::append(&mut text, segment);
+            if secrets.unbounded_shr(from_end) & 1 == 1 {
+                text::conceal(&mut text, start);
+            }
+        }
+        Self { text, error: self.error }
+    }
+
     /// What follows the stem. A long tail keeps a readable head, and ends in a digest.
     #[inline]
     pub(crate) fn finish(&mut self) -> Result<&[u8], KeyError> {
@@ -80,16 +99,23 @@ impl fmt::Debug for KeyWriter {
 }
 
 /// A hash of the id's segment text, so the same in every build and for every integer width.
+///
+/// A row such as `(7,)` or `Some(7)`, or the string `"7"`, hashes as `7` does. Telling them apart
+/// would hide every row from a function that spells its id otherwise than the rebuild's query.
 #[inline]
 pub(crate) fn id_hash<T: Serialize + ?Sized>(id: &T) -> Result<u128, KeyError> {
     let mut text = Buffer::new();
     write(&mut text, id, false)?;
-    Ok(xxh3_128(&text))
+    let mut bare = &text[..];
+    while let Some([b'(', inner @ .., b')']) = bare.strip_prefix(b"!some").or(Some(bare)) {
+        bare = inner;
+    }
+    Ok(xxh3_128(bare.strip_prefix(b"~").unwrap_or(bare)))
 }
 
 #[inline]
 fn write<T: Serialize + ?Sized>(out: &mut Buffer, value: &T, spread: bool) -> Result<(), KeyError> {
     // The uncached function never serializes its arguments, so a panic here is the cache's fault.
-    catch_unwind(AssertUnwindSafe(|| value.serialize(Segment::new(out, 0, spread))))
+    catch_unwind(AssertUnwindSafe(|| Segment::write(value, out, 0, spread)))
         .unwrap_or(Err(KeyError::Unserializable))
 }

@@ -1,48 +1,34 @@
 //! The limits that stand between a function's misses and its origin.
 
 mod breaker;
+mod permits;
 mod rate;
 mod shed;
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
 
 pub use self::breaker::BreakerState;
 use self::breaker::{Breaker, Pass};
+pub(crate) use self::permits::Loan;
+use self::permits::Permits;
 use self::rate::Rate;
 pub use self::shed::Shed;
 use crate::policy::Policy;
 use crate::store::Key;
 
-/// Redis may come back empty, so the outage cap outlasts the outage by this much.
-const WARM_UP: Duration = Duration::from_secs(5);
 /// How many failed keys `error_ttl` remembers for one function.
 const FAILED_KEYS: usize = 10_000;
 
 pub(crate) struct Protection {
     policy: &'static Policy,
-    /// `max_loads`, or else the cap that applies around an outage.
-    permits: Arc<Semaphore>,
-    capped_until: Mutex<Option<Instant>>,
+    pub(crate) permits: Permits,
     rate: Option<Rate>,
     breaker: Option<Arc<Breaker>>,
     /// When each key that failed may be tried again.
     failed: Option<quick_cache::sync::Cache<Key, Instant>>,
-}
-
-/// What a load must get past.
-#[derive(Clone, Copy)]
-pub(crate) struct Entrance {
-    /// Whether Redis is absorbing none of this key's calls.
-    pub(crate) exposed: bool,
-    /// Whether the load runs inside another of the same function, which has the permit.
-    pub(crate) nested: bool,
-    /// When to give up queueing, if ever.
-    pub(crate) deadline: Option<Instant>,
 }
 
 pub(crate) struct Admission {
@@ -52,11 +38,9 @@ pub(crate) struct Admission {
 
 impl Protection {
     pub(crate) fn new(policy: &'static Policy, outage_max_loads: usize) -> Self {
-        let permits = policy.max_loads.map_or(outage_max_loads, |loads| loads as usize);
         Self {
             policy,
-            permits: Arc::new(Semaphore::new(permits.min(Semaphore::MAX_PERMITS))),
-            capped_until: Mutex::new(None),
+            permits: Permits::new(policy, outage_max_loads),
             rate: policy.quota().map(Rate::new),
             breaker: policy.breaker.then(Arc::default),
             failed: policy.error_ttl.map(|_| quick_cache::sync::Cache::new(FAILED_KEYS)),
@@ -81,29 +65,23 @@ impl Protection {
     }
 
     /// Admits a load that has nothing to queue for.
-    pub(crate) fn admit_now(&self, entrance: Entrance) -> Option<Result<Admission, Shed>> {
-        (self.rate.is_none() && !self.needs_permit(entrance)).then(|| self.pass_breaker(None))
+    pub(crate) fn admit_now(&self) -> Option<Result<Admission, Shed>> {
+        (self.rate.is_none() && !self.permits.are_needed()).then(|| self.pass_breaker(None))
     }
 
-    pub(crate) async fn admit(&self, entrance: Entrance) -> Result<Admission, Shed> {
-        let mut permit = None;
-        if self.needs_permit(entrance) {
-            let acquired = before(entrance.deadline, self.permits.clone().acquire_owned()).await;
-            permit = Some(acquired.and_then(Result::ok).ok_or(Shed::MaxLoads)?);
-        }
+    /// Queues until `deadline`, or with none for as long as it takes.
+    pub(crate) async fn admit(
+        &self,
+        loan: Option<Loan>,
+        deadline: Option<Instant>,
+        exposed: impl Fn() -> bool,
+    ) -> Result<Admission, Shed> {
+        let permit =
+            before(deadline, self.permits.take(loan, exposed)).await.ok_or(Shed::MaxLoads)?;
         if let Some(rate) = &self.rate {
-            before(entrance.deadline, rate.turn()).await.ok_or(Shed::Rate)?;
+            before(deadline, rate.turn()).await.ok_or(Shed::Rate)?;
         }
         self.pass_breaker(permit)
-    }
-
-    fn needs_permit(&self, entrance: Entrance) -> bool {
-        let mut capped_until = self.capped_until.lock();
-        if entrance.exposed {
-            *capped_until = Some(Instant::now() + WARM_UP);
-        }
-        capped_until.take_if(|until| *until <= Instant::now());
-        !entrance.nested && (self.policy.max_loads.is_some() || capped_until.is_some())
     }
 
     fn pass_breaker(&self, permit: Option<OwnedSemaphorePermit>) -> Result<Admission, Shed> {
@@ -124,8 +102,12 @@ impl Protection {
         if let Some(pass) = admission.pass {
             pass.record(succeeded);
         }
-        if let (false, Some(failed), Some(ttl)) = (succeeded, &self.failed, self.policy.error_ttl) {
-            keys.for_each(|key| failed.insert(key.clone(), Instant::now() + ttl));
+        match self.failed.as_ref().zip(self.policy.error_ttl) {
+            Some((failed, _)) if succeeded => keys.for_each(|key| drop(failed.remove(key))),
+            Some((failed, ttl)) => {
+                keys.for_each(|key| failed.insert(key.clone(), Instant::now() + ttl));
+            }
+            None => {}
         }
     }
 

@@ -33,6 +33,7 @@ pub(crate) enum Count {
     ShedOutage,
     NotStoredAbsent,
     NotStoredDeclined,
+    NotStoredDegraded,
     NotStoredTooLarge,
     NotStoredTooDeep,
     NotStoredUnserializable,

@@ -155,6 +155,8 @@ counters! {
         absent = NotStoredAbsent,
         /// Turned down by `store_if`, or by a `ttl_from` of zero.
         declined = NotStoredDeclined,
+        /// Made from the fallback of a nested call.
+        degraded = NotStoredDegraded,
         /// Over the size limit.
         too_large = NotStoredTooLarge,
         /// Over the depth limit.

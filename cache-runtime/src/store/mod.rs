@@ -103,6 +103,15 @@ impl Store {
         self.drills.load(Ordering::Acquire) > 0
     }
 
+    /// Whether the key's node is taken to be out.
+    pub(crate) fn is_out(&self, key: &Key) -> bool {
+        match self.reachable_backend() {
+            Backend::Redis(redis) => redis.is_out(key),
+            Backend::Memory(_) => false,
+            Backend::Disabled => true,
+        }
+    }
+
     fn reachable_backend(&self) -> &Backend {
         if self.is_drilling() { &Backend::Disabled } else { &self.backend }
     }

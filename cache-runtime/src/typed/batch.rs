@@ -1,9 +1,10 @@
 //! A function with one entry for each id that it is given.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::marker::PhantomData;
 
 use foldhash::fast::RandomState;
+use smallvec::SmallVec;
 
 use super::lookup::{Entries, Lookup, Route};
 use super::{Hold, Layout, Request, Returns, Unanswered, Values};
@@ -13,12 +14,17 @@ use crate::codec::Unstorable;
 use crate::key::{KeyPart, KeyWriter};
 
 /// An id as key text, by which equal ids are known whatever their types.
-type IdText = Option<Box<[u8]>>;
+type IdText = Option<SmallVec<[u8; 16]>>;
 
 fn text(write: impl FnOnce(&mut KeyWriter)) -> IdText {
     let mut writer = KeyWriter::default();
     write(&mut writer);
-    writer.finish().ok().map(Box::from)
+    writer.finish().ok().map(SmallVec::from_slice)
+}
+
+/// An id's text without what databases often ignore: case and trailing spaces.
+fn folded(text: &[u8]) -> String {
+    percent_encoding::percent_decode(text).decode_utf8_lossy().trim_end().to_lowercase()
 }
 
 struct Ids<Id, C, Label, Row> {
@@ -51,11 +57,12 @@ where
     where
         Id: 'a,
     {
-        let mut seen = std::collections::HashSet::<_, RandomState>::default();
-        let ids = ids
-            .into_iter()
-            .filter(|id| text(|writer| writer.arg(id)).is_none_or(|text| seen.insert(text)));
-        let ids = Ids { layout, ids: ids.cloned().collect(), extra: Vec::new() };
+        let ids = ids.into_iter();
+        let mut seen = HashSet::with_capacity_and_hasher(ids.size_hint().0, RandomState::default());
+        let mut distinct = Vec::with_capacity(ids.size_hint().0);
+        let is_new = |id: &&Id| text(|writer| writer.arg(id)).is_none_or(|text| seen.insert(text));
+        distinct.extend(ids.filter(is_new).cloned());
+        let ids = Ids { layout, ids: distinct, extra: Vec::new() };
         Self { lookup: Lookup::new(values, true, ids.ids.len()), ids, hold: PhantomData }
     }
 
@@ -142,20 +149,29 @@ where
         if let Some(rows) = rows {
             (ids.layout.for_each)(rows, &mut take);
         }
+        // A row for `al` may be the row for `Al` too.
+        let mut twins = HashSet::<_, RandomState>::default();
+        if asked.values().any(|place| matched[*place].0.is_none()) {
+            let found = asked.iter().filter(|(_, place)| matched[**place].0.is_some());
+            let found: HashSet<_, RandomState> = found.map(|(text, _)| folded(text)).collect();
+            let twin = asked.iter().filter(|(text, _)| found.contains(&folded(text)));
+            twins.extend(twin.map(|(_, place)| *place));
+        }
         let filling = lookup.fill(|place| {
             let (row, several) = std::mem::take(&mut matched[place]);
             // A stray row may be an id's own under another spelling, so no id is known to be absent.
-            let doubtful = several || (strays && row.is_none());
+            let doubtful = several || (row.is_none() && (strays || twins.contains(&place)));
             (row, doubtful.then_some(Loaded::Unfit(Unstorable::Unfaithful)))
         });
         Ok((filling, None))
     }
 
     fn assemble(lookup: &mut Lookup<Row>, ids: &mut Ids<Id, C, Label, Row>) -> K::Output {
+        // A list first, so that a map knows its size.
+        let mut rows = Vec::with_capacity(ids.ids.len());
         let found = ids.ids.iter().zip(&mut lookup.found);
-        let rows = found
-            .filter_map(|(id, row)| Some((row.take()??, id)))
-            .map(|(row, id)| ((ids.layout.label)(id), row));
-        K::rejoin(Some((ids.layout.collect)(&mut rows.chain(ids.extra.drain(..)))))
+        rows.extend(found.filter_map(|(id, row)| Some(((ids.layout.label)(id), row.take()??))));
+        rows.append(&mut ids.extra);
+        K::rejoin(Some((ids.layout.collect)(rows)))
     }
 }

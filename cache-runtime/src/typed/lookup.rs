@@ -13,7 +13,7 @@ use crate::context::{self, Context};
 use crate::key::{self, KeyWriter};
 use crate::policy::{Instance, Names, Site};
 use crate::stats::Count;
-use crate::store::Sent;
+use crate::store::{Key, Sent};
 use crate::{Cache, Shed};
 
 /// What the macro knows of one call.
@@ -126,7 +126,7 @@ impl<T> Lookup<T> {
                 let mut call = Call::new(context::retain(cache), instance, request.ttl);
                 call.slots.reserve_exact(entries.count - place);
                 call.near = near.is_some();
-                call.nested = context.holds_permit(cache, instance.site);
+                call.nested = context.holds_permit(instance.site);
                 call.purpose = if replace { Purpose::Replace } else { Purpose::Read };
                 self.route = Route::Cached(call);
             }
@@ -327,10 +327,10 @@ fn add_slot(
     if key.is_none() {
         call.cache.function(call.instance).counters.add(Count::NotStoredBadKey);
     }
-    let private = key.as_ref().is_none_or(|key| context.holds_key(&call.cache, key));
     let describe = |details: &mut Details<'_>| (entries.details)(place, details);
     let mut slot = Slot::new(key.unwrap_or_default(), place, prefix, describe);
-    slot.private = private;
+    let is_held = |key: &Key| context.holds_key(&call.cache, key);
+    slot.private = tail.is_none() || is_held(&slot.key) || slot.tags.iter().any(is_held);
     call.slots.push(slot);
 }
 

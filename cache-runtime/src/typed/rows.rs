@@ -47,7 +47,7 @@ pub struct Layout<Id, C, Label, Row> {
     pub(super) label: fn(&Id) -> Label,
     pub(super) write_id: fn(&Label, &Row, &mut KeyWriter),
     pub(super) for_each: fn(C, &mut dyn FnMut(Label, Row)),
-    pub(super) collect: fn(&mut dyn Iterator<Item = (Label, Row)>) -> C,
+    pub(super) collect: fn(Vec<(Label, Row)>) -> C,
 }
 
 impl<Id, C, Label, Row> Layout<Id, C, Label, Row> {
@@ -61,7 +61,7 @@ impl<Id, C, Label, Row> Layout<Id, C, Label, Row> {
             label: Id::label,
             write_id: |label, _, writer| writer.arg(label),
             for_each: |rows, take| rows.into_iter().for_each(|(label, row)| take(label, row)),
-            collect: |rows| rows.collect(),
+            collect: C::from_iter,
         }
     }
 
@@ -79,7 +79,7 @@ impl<Id, C, Row> Layout<Id, C, (), Row> {
             label: |_| (),
             write_id,
             for_each: |rows, take| rows.into_iter().for_each(|row| take((), row)),
-            collect: |rows| rows.map(|((), row)| row).collect(),
+            collect: |rows| rows.into_iter().map(|((), row)| row).collect(),
         }
     }
 }

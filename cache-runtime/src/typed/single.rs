@@ -6,6 +6,7 @@ use super::lookup::{Entries, Lookup};
 use super::{HasAbsent, HasError, Hold, Request, Returns, Unanswered, Values};
 use crate::Shed;
 use crate::call::{Details, Filling};
+use crate::context::Context;
 use crate::key::KeyWriter;
 
 pub struct Single<K: Returns, H> {
@@ -107,8 +108,9 @@ impl<R, E> Errors<R, E> {
     }
 }
 
-/// Gives the `fallback` closure its types.
+/// Runs the `fallback` closure, and gives it its types.
 pub fn fall_back<R>(why: Shed, fallback: impl FnOnce(Shed) -> R) -> R {
+    Context::degrade();
     fallback(why)
 }
 

@@ -103,3 +103,26 @@ async fn both_take_a_stream_straight_from_sqlx() -> anyhow::Result<()> {
     }
     Ok(())
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_that_panics_or_hangs_is_opened_again() {
+    let (filter, mut scans) = (IDS.on(&Cache::memory()), 0);
+    filter.keep_built(move || {
+        scans += 1;
+        match scans {
+            1 => panic!("the first scan"),
+            2 => futures_util::stream::pending().boxed(),
+            _ => rows(KNOWN).boxed(),
+        }
+    });
+    sleep(Duration::from_secs(2 * 3600)).await;
+    assert_eq!(state(&filter).await, Some(BloomState::Complete));
+}
+
+#[tokio::test]
+async fn ids_may_come_as_rows_of_one_column_or_as_text() {
+    let filter = IDS.on(&Cache::memory());
+    filter.rebuild(|| rows(KNOWN).map(|id| id.map(|id| (Some(id),)))).await.unwrap();
+    filter.insert("5000").await.unwrap();
+    assert_eq!(refusals(&filter, KNOWN.chain([5000, -1])).await, 1);
+}

@@ -11,7 +11,7 @@ use crate::site::Site;
 
 on!([memory, standalone, cluster]:
     inserts_wait_for_the_commit_so_that_no_rebuild_can_erase_them,
-    a_transaction_that_is_dropped_hides_nothing,
+    a_transaction_that_is_dropped_hides_nothing_and_keeps_the_filter,
 );
 
 async fn inserts_wait_for_the_commit_so_that_no_rebuild_can_erase_them(site: Site) {
@@ -31,7 +31,7 @@ async fn inserts_wait_for_the_commit_so_that_no_rebuild_can_erase_them(site: Sit
     assert_eq!(state(&ids).await, Some(BloomState::Complete));
 }
 
-async fn a_transaction_that_is_dropped_hides_nothing(site: Site) {
+async fn a_transaction_that_is_dropped_hides_nothing_and_keeps_the_filter(site: Site) {
     let filter = built(&IDS, &site.cache).await;
     let commit_in_flight = in_transaction(async {
         filter.insert(&NEW).await.unwrap();
@@ -40,10 +40,13 @@ async fn a_transaction_that_is_dropped_hides_nothing(site: Site) {
     let dropped = Instant::now();
     assert!(commit_in_flight.now_or_never().is_none());
     assert!(filter.may_contain(&NEW).await);
+    eventually("a refusal", async || !filter.may_contain(&-1).await).await;
+    assert!(filter.may_contain(&NEW).await);
 
-    // The commit is given two seconds to land, so a rebuild within them is dropped in its turn.
+    // The commit is given two seconds to land, so a rebuild within them gets the id too.
     eventually("a rebuild", async || filter.rebuild(|| rows(KNOWN)).await.is_ok()).await;
     let in_time = dropped.elapsed() < Duration::from_secs(2);
     site.cache.shutdown().await.unwrap();
     assert!(IDS.on(&site.peer().await).may_contain(&NEW).await || !in_time);
+    assert_eq!(state(&filter).await, Some(BloomState::Complete));
 }

@@ -87,6 +87,12 @@ pub async fn logical_borrow(names: &[&str]) -> usize { names.len() } //~
 #[cached(ttl = "5m", guard = "logical")]
 pub async fn logical_pattern((a, b): (u32, u32)) -> u32 { a + b } //~
 
+#[cached(ttl = "5m", key(id))]
+pub async fn dropped_type<T>(_table: &[T], id: u32) -> u32 { id } //~
+
+#[cached(ttl = "5m", name = "user:{id}")] //~
+pub async fn formatted_name(id: u32) -> u32 { id }
+
 #[cached(ttl = "5m")]
 pub fn not_async() -> u32 { 1 } //~
 

@@ -103,6 +103,10 @@ impl Redis {
         Sent::Split(shares)
     }
 
+    pub(super) fn is_out(&self, key: &Key) -> bool {
+        self.routes.table.load().node_for(key).is_none_or(|node| !node.is_up())
+    }
+
     /// Where an op should go next; `None` if it is finished.
     fn reroute(&self, op: &mut Op) -> Option<Arc<Node>> {
         let detour = op.trip.detour.take()?;

@@ -1,0 +1,107 @@
+//! The cap on one function's loads: `max_loads`, or else the one that applies around an outage.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{Instant, timeout};
+
+use crate::policy::Policy;
+use crate::time::Throttle;
+
+/// Redis may come back empty, so the outage cap outlasts the outage by this much.
+const WARM_UP: Duration = Duration::from_secs(5);
+/// How often a queued load asks whether the queue is moving.
+const RECHECK: Duration = Duration::from_secs(1);
+
+/// A load's permit, on offer to the loads nested in it, one at a time.
+#[derive(Clone)]
+pub(crate) struct Loan(Arc<Semaphore>);
+
+impl Loan {
+    pub(crate) fn new() -> Self {
+        Self(Arc::new(Semaphore::new(1)))
+    }
+}
+
+pub(crate) struct Permits {
+    policy: &'static Policy,
+    free: Arc<Semaphore>,
+    /// When the cap lapses, unless `max_loads` keeps it on.
+    until: Mutex<Option<Instant>>,
+    taken: AtomicU64,
+    stalls: Throttle,
+}
+
+impl Permits {
+    pub(super) fn new(policy: &'static Policy, outage_max_loads: usize) -> Self {
+        let permits = policy.max_loads.map_or(outage_max_loads, |loads| loads as usize);
+        let free = Arc::new(Semaphore::new(permits.min(Semaphore::MAX_PERMITS)));
+        let (until, taken, stalls) = Default::default();
+        Self { policy, free, until, taken, stalls }
+    }
+
+    /// Redis has just failed to absorb a call.
+    pub(crate) fn note_exposure(&self) {
+        *self.until.lock() = Some(Instant::now() + WARM_UP);
+    }
+
+    pub(super) fn are_needed(&self) -> bool {
+        self.policy.max_loads.is_some() || {
+            let mut until = self.until.lock();
+            until.take_if(|until| *until <= Instant::now());
+            until.is_some()
+        }
+    }
+
+    /// `None` if no permit is needed, or no longer is. `exposed` says whether Redis is still out.
+    pub(super) async fn take(
+        &self,
+        loan: Option<Loan>,
+        exposed: impl Fn() -> bool,
+    ) -> Option<OwnedSemaphorePermit> {
+        if !self.are_needed() {
+            return None;
+        }
+        let borrowed = async {
+            match loan {
+                Some(Loan(lender)) => lender.acquire_owned().await,
+                None => std::future::pending().await,
+            }
+        };
+        let mut either = pin!(async {
+            tokio::select! {
+                biased;
+                permit = borrowed => permit,
+                permit = self.free.clone().acquire_owned() => permit,
+            }
+        });
+        let (mut seen, mut moved_at) = (self.taken.load(Ordering::Relaxed), Instant::now());
+        loop {
+            if let Ok(permit) = timeout(RECHECK, &mut either).await {
+                self.taken.fetch_add(1, Ordering::Relaxed);
+                return permit.ok();
+            }
+            if exposed() {
+                self.note_exposure();
+            }
+            let taken = self.taken.load(Ordering::Relaxed);
+            if std::mem::replace(&mut seen, taken) != taken {
+                moved_at = Instant::now();
+            } else if moved_at.elapsed() >= self.policy.max_wait {
+                // Only a queue that stands still is let go: all at once would be an avalanche.
+                if !self.are_needed() {
+                    return None;
+                }
+                if self.stalls.admits() {
+                    tracing::warn!(
+                        "every load under a cap has hung for `max_wait`; more are queued"
+                    );
+                }
+            }
+        }
+    }
+}

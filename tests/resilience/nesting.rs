@@ -1,0 +1,143 @@
+//! Cached functions that call each other, under caps and fallbacks. The clock is paused.
+
+use cache_runtime::{Cache, EntryState, cached, inspect};
+use futures_util::future::{BoxFuture, join, join_all};
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::repo::{Repo, ms};
+
+impl Repo {
+    #[cached(ttl = "5m", max_loads = 1)]
+    async fn depth(&self, id: i64) -> i64 {
+        sleep(ms(10)).await;
+        if id % 10 == 0 { 0 } else { 1 + Box::pin(self.depth(id - 1)).await }
+    }
+
+    #[cached(ttl = "5m", max_loads = 4)]
+    async fn tree(&self, id: i64) -> usize {
+        self.row(id).await.unwrap();
+        let children = (1..=30).filter(|_| id == 0).map(|child| Box::pin(self.tree(child)));
+        1 + join_all(children).await.into_iter().sum::<usize>()
+    }
+
+    #[cached(ttl = "5m")]
+    async fn member(&self, id: i64) -> i64 {
+        sleep(ms(10)).await;
+        if id < 1000 { Box::pin(self.team(id + 1000)).await } else { id }
+    }
+
+    #[cached(ttl = "5m")]
+    async fn team(&self, id: i64) -> i64 {
+        sleep(ms(10)).await;
+        if id < 1000 { Box::pin(self.member(id + 1000)).await } else { id }
+    }
+
+    #[cached(ttl = "5m")]
+    async fn spawning(&self, id: i64) -> i64 {
+        fn boxed(repo: Repo, id: i64) -> BoxFuture<'static, i64> {
+            Box::pin(async move { repo.spawning(id).await })
+        }
+        if id < 1000 { tokio::spawn(boxed(self.clone(), id + 1000)).await.unwrap() } else { id }
+    }
+
+    #[cached(ttl = "5m", max_loads = 2)]
+    async fn stock(&self, id: i64) -> i64 {
+        self.row(id).await.unwrap();
+        id
+    }
+
+    #[cached(ttl = "5m", max_loads = 50)]
+    async fn listing(&self, id: i64) -> i64 {
+        self.stock(id).await
+    }
+
+    #[cached(ttl = "5m", load_timeout = "50ms", fallback = |_| 0)]
+    async fn price(&self) -> i64 {
+        self.row(1).await.unwrap();
+        499
+    }
+
+    #[cached(ttl = "5m")]
+    async fn basket(&self) -> i64 {
+        self.price().await
+    }
+
+    #[cached(ttl = "5m")]
+    async fn page(&self, _number: i64) -> i64 {
+        self.basket().await
+    }
+}
+
+fn slow() -> Repo {
+    let repo = Repo::new(&Cache::memory());
+    repo.set_delay(ms(100));
+    repo
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_nested_call_needs_no_second_permit() {
+    let repo = slow();
+    let calls = join_all([5, 15, 3].map(|id| repo.depth(id)));
+    assert_eq!(timeout(ms(5000), calls).await, Ok(vec![5, 5, 3]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn nested_calls_that_fan_out_stay_under_the_cap() {
+    let repo = slow();
+    assert_eq!((repo.tree(0).await, repo.take_peak()), (31, 4));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_function_that_calls_no_other_keeps_its_own_cap_when_nested() {
+    let repo = slow();
+    join_all((1..=20).map(|id| repo.listing(id))).await;
+    assert_eq!(repo.take_peak(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn functions_that_call_each_other_do_not_deadlock_in_an_outage() {
+    let repo = slow();
+    let _outage = repo.cache.simulate_outage();
+    let members = join_all((0..200).map(|id| repo.member(id)));
+    let teams = join_all((0..200).map(|id| repo.team(id)));
+    let expected = Vec::from_iter(1000..1200);
+    assert_eq!(timeout(ms(500), join(members, teams)).await, Ok((expected.clone(), expected)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_queue_that_stands_still_is_held_for_the_outage_and_no_longer() {
+    let repo = slow();
+    let outage = repo.cache.simulate_outage();
+    let mut calls = join_all((0..70).map(|id| repo.spawning(id)));
+    assert!(timeout(ms(60_000), &mut calls).await.is_err());
+    drop(outage);
+    assert_eq!(timeout(ms(10_000), calls).await, Ok(Vec::from_iter(1000..1070)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_queue_that_moves_stays_capped_after_the_outage() {
+    let (repo, start) = (slow(), Instant::now());
+    repo.set_delay(ms(4000));
+    let outage = repo.cache.simulate_outage();
+    let recovery = async {
+        sleep(ms(1000)).await;
+        drop(outage);
+    };
+    join(join_all((0..640).map(|id| repo.find(id))), recovery).await;
+    assert_eq!((repo.take_peak(), start.elapsed()), (64, ms(40_000)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_result_made_from_a_fallback_is_not_stored_at_any_level() {
+    let repo = slow();
+    // The second page gets its basket from the first page's load.
+    assert_eq!(join(repo.page(1), repo.page(2)).await, (0, 0));
+    for state in [inspect(repo.basket()).await, inspect(repo.page(2)).await] {
+        assert_eq!(state.unwrap().state, EntryState::Missing);
+    }
+    repo.set_delay(ms(10));
+    assert_eq!(join(repo.page(1), repo.page(2)).await, (499, 499));
+    let degraded =
+        repo.cache.stats().iter().map(|(_, stats)| stats.not_stored.degraded).sum::<u64>();
+    assert_eq!(degraded, 3);
+}
