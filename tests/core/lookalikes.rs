@@ -8,7 +8,11 @@ use cache_runtime::{Cache, cached, with_cache};
 use serde::Serialize;
 use testbed::Server;
 
-use crate::common::{key_of, stamp};
+use crate::common::{self, stamp};
+
+async fn key_of(call: impl Future) -> String {
+    with_cache(&Cache::memory(), common::key_of(call)).await
+}
 
 #[derive(Serialize)]
 struct UserId(u64);

@@ -149,7 +149,7 @@ fn a_failed_part_fails_the_key() {
 fn an_id_hashes_as_its_text() {
     assert_eq!(id_hash(&42u8), Ok(xxhash_rust::xxh3::xxh3_128(b"42")));
     assert_eq!(id_hash(&42i64), id_hash(&Id(42)));
-    assert_ne!(id_hash(&42), id_hash("42"));
+    assert_eq!(id_hash(&42), id_hash("42"));
 }
 
 #[test]
