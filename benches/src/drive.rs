@@ -20,8 +20,11 @@ use crate::values::Value;
 const ZIPF_KEYS: u64 = 10_000;
 /// The callers of a warm-up.
 const LANES: u64 = 256;
-/// A caller that never has to wait still lets the runtime's other tasks run this often.
-const YIELD_EVERY: u64 = 1024;
+/// A caller that never has to wait still lets other tasks run this often. Each time may move it to
+/// another core, whose caches are cold.
+const YIELD_EVERY: u64 = 16_384;
+/// Timing every call would add a tenth to the cost of a hit. This shares no factor with the writes'.
+const TIME_EVERY: u64 = 7;
 
 /// Who calls for what, and so what must be true afterwards.
 #[derive(Clone, Copy)]
@@ -118,7 +121,7 @@ async fn caller(
     end: Instant,
 ) -> Result<Tally> {
     let (callers, keys) = traffic.shape();
-    let timed = !matches!(traffic, Traffic::NearHits { .. });
+    let times_calls = !matches!(traffic, Traffic::NearHits { .. });
     let (mut calls, mut nanos) = (0, Histogram::new(2)?);
     let (mut cursor, mut now) = (index * keys / callers, Instant::now());
     while now < end || calls == 0 {
@@ -133,14 +136,15 @@ async fn caller(
                 (cursor, false)
             }
         };
+        let began = (times_calls && calls.is_multiple_of(TIME_EVERY)).then(Instant::now);
         if writes {
             client.invalidate(id).await?;
         } else {
             ensure!(black_box(client.get(id).await?).is_for(id), "a wrong answer for {id}");
         }
         calls += 1;
-        if timed {
-            let began = std::mem::replace(&mut now, Instant::now());
+        if let Some(began) = began {
+            now = Instant::now();
             nanos.record((now - began).as_nanos() as u64)?;
         }
         if calls.is_multiple_of(YIELD_EVERY) {

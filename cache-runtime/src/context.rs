@@ -59,7 +59,7 @@ impl Frame {
 }
 
 impl Context {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn with<R>(mut read: impl FnMut(&Self) -> R) -> R {
         static EMPTY: Context = Context {
             cache: None,
@@ -92,6 +92,12 @@ impl Context {
             .or(named)
             .or_else(Cache::installed_or_warn)
             .filter(|cache| cache.is_enabled())
+    }
+
+    /// Whether nothing around the call changes what it does.
+    #[inline]
+    pub(crate) fn is_plain(&self) -> bool {
+        !self.bypass && self.load.is_none() && self.probe.is_none() && self.refresh.is_none()
     }
 
     pub(crate) fn holds_key(&self, cache: &Cache, key: &[u8]) -> bool {

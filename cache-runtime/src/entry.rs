@@ -1,6 +1,8 @@
 //! The bytes at an entry's key: a [`Head`], then a [`Record`] unless the entry is only a lease.
 //! `docs/formats.md` has the layout. Integers are big-endian.
 
+use std::ops::Deref;
+
 use bytes::{Buf, BufMut, Bytes};
 
 use crate::codec::Body;
@@ -40,9 +42,9 @@ pub(crate) struct Head {
 }
 
 #[derive(Debug, Clone)]
-pub(crate) struct Record {
+pub(crate) struct Record<B = Bytes> {
     /// `None` for a cached absence.
-    pub(crate) body: Option<Body>,
+    pub(crate) body: Option<Body<B>>,
     /// A digest of the value's type and the function's `version`.
     pub(crate) shape: u64,
     /// A digest of the entry's tags and their tokens from before the load.
@@ -127,8 +129,13 @@ impl Record {
     pub(crate) fn stored_len(&self) -> usize {
         HEAD_LEN + RECORD_LEN + self.body.as_ref().map_or(0, |body| body.bytes.len())
     }
+}
 
-    fn read(mut entry: Bytes) -> Option<Self> {
+impl<B: Buf + Deref<Target = [u8]>> Record<B> {
+    /// The record in a whole entry, if it has one.
+    #[inline]
+    pub(crate) fn read(mut entry: B) -> Option<Self> {
+        entry.starts_with(&MAGIC).then_some(())?;
         let mut fields = entry.get(HEAD_LEN..HEAD_LEN + RECORD_LEN)?;
         let (kind, shape, tags, outline) =
             (fields.get_u8(), fields.get_u64(), fields.get_u64(), fields.get_u32());

@@ -29,13 +29,13 @@ pub fn decode_body<T: Serialize + DeserializeOwned>(
     like: &T,
 ) -> Option<T> {
     let outline = codec::encode(like, None, LIMITS).map_or(0, |body| body.outline);
-    codec::decode(&Body { bytes: Bytes::copy_from_slice(bytes), compressed, outline }, LIMITS)
+    codec::decode(Body { bytes, compressed, outline }, LIMITS)
 }
 
 /// What a hit would give for `value`, or `None` if it would not be stored.
 pub fn store_and_read<T: Serialize + DeserializeOwned>(value: &T) -> Option<T> {
     let body = codec::encode(value, None, LIMITS).ok()?;
-    Some(codec::decode(&body, LIMITS).expect("a stored body decodes"))
+    Some(codec::decode(body.lend(), LIMITS).expect("a stored body decodes"))
 }
 
 /// Parses a URL, and connects to nothing.

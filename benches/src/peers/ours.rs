@@ -47,18 +47,16 @@ where
     }
 }
 
-pub struct Ours {
-    near: bool,
-}
+pub struct Ours;
 
 impl Peer for Ours {
     const NAME: &str = OURS;
 
-    async fn connect(url: &str, setup: Setup) -> Result<Self> {
+    async fn connect(url: &str, _: Setup) -> Result<Self> {
         if Cache::installed().is_none() {
             Cache::connect(url).await?.install()?;
         }
-        Ok(Self { near: setup == Setup::NearHits })
+        Ok(Self)
     }
 }
 
@@ -66,7 +64,7 @@ impl Client for Ours {
     type Value = User;
 
     async fn get(&self, id: u64) -> Result<User> {
-        if self.near { find_near(id).await } else { find(id).await }
+        find(id).await
     }
 }
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::drive::{Traffic, measure};
 use crate::figure::Sample;
-use crate::peers::{Amalgam, Cached, Cachekit, Hand, MultiTier, Ours, Peer, Setup};
+use crate::peers::{Amalgam, Cached, Cachekit, Hand, MultiTier, OURS, Peer, Setup, ours};
 use crate::runner::{Bound, Env, Scenario};
 
 pub fn scenarios() -> Vec<Scenario> {
@@ -44,7 +44,11 @@ fn scenario(name: &str, about: &str, traffic: Traffic, target: f64) -> Scenario 
     }
     let others = [with::<Cached>, with::<MultiTier>, with::<Amalgam>, with::<Cachekit>];
     let scenario = with::<Hand>(Scenario::new(format!("headline/{name}"), about), traffic);
-    let scenario = with::<Ours>(scenario, traffic).target(Bound::Speedup(target));
+    let scenario = scenario.with(OURS, async move |env| match traffic {
+        Traffic::NearHits { .. } => measure(env, ours::find_near, traffic).await,
+        _ => measure(env, ours::find, traffic).await,
+    });
+    let scenario = scenario.target(Bound::Speedup(target));
     others.into_iter().fold(scenario, |scenario, with| with(scenario, traffic))
 }
 

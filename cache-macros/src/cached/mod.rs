@@ -2,7 +2,8 @@
 //!
 //! ```text
 //! static SITE: Site = Site::new(policy);
-//! let mut call = Single::new(..);           // or Batch
+//! if let Some(output) = near_hit(request, key) { return output; }    // under `near`
+//! let mut call = Single::new(..);                                    // or Batch
 //! call.begin(request, key, details);
 //! if !call.look().await { return call.answer(); }
 //! call.load(body).await
@@ -35,8 +36,7 @@ pub(crate) fn expand(options: Options, function: &mut Function) -> Result<TokenS
     }
     let (options, function) = (&options, &*function);
     let private = function.runtime.private(Span::mixed_site());
-    let (policy, new_call, begin) =
-        (policy::policy(options, function), new_call(options, function), begin(options, function)?);
+    let (policy, begin) = (policy::policy(options, function), begin(options, function)?);
 
     let never = || generated!(#private::never());
     let fallback = options.fallback.as_ref().map(|Given { value, .. }| {
@@ -78,7 +78,7 @@ pub(crate) fn expand(options: Options, function: &mut Function) -> Result<TokenS
         static __CACHED_SITE: #private::Site = #private::Site::new(#policy);
         fn __cached_here() {}
         #definition
-        let mut __call = #new_call;
+        let mut __call;
         #[allow(clippy::used_underscore_binding)]
         let () = #begin;
         if !__call.look().await {
@@ -145,11 +145,22 @@ fn new_call(options: &Options, function: &Function) -> TokenStream {
         let errors = errors(function, *span);
         quote_spanned!(at(*span)=> |__output| #errors.matches(__output, #value))
     }));
+    let near_hit = options.near.as_ref().map(|_| {
+        let key = key::write(options, function);
+        generated! {
+            if let ::core::option::Option::Some(__output) =
+                #private::near_hit(__returns, &__values, __request, |__key| { #key })
+            {
+                return __output;
+            }
+        }
+    });
     generated!({
         let __returns = #detect.returns();
         #absent_check
         let __value = #private::Detect::value_of(__returns);
         #values
+        #near_hit
         #private::Single::new(__returns, #detect.hold(), __values, #null_if)
     })
 }
@@ -178,6 +189,7 @@ fn layout(options: &Options, function: &Function) -> TokenStream {
     quote_spanned!(at(*span)=> #private::Layout::by_row(__returns, #write_id))
 }
 
+/// An expression that sets `__call` and starts it.
 fn begin(options: &Options, function: &Function) -> Result<TokenStream> {
     let (private, output) = (function.runtime.private(Span::mixed_site()), &function.output);
     let (key, details, type_args) = (
@@ -198,24 +210,28 @@ fn begin(options: &Options, function: &Function) -> Result<TokenStream> {
     let entry = options
         .batch()
         .map_or_else(|| generated!(_), |ids| generated!(#[allow(unused_variables)] #ids));
-    Ok(generated! {
-        __call.begin(
-            &#private::Request {
-                site: &__CACHED_SITE,
-                names: #private::Names {
-                    item: ::core::any::type_name_of_val(&__cached_here),
-                    closure: ::core::any::type_name_of_val(&|| {}),
-                    type_args: &[#(#type_args),*],
-                    output: ::core::any::type_name::<#output>(),
-                },
-                cache: #cache,
-                wanted: #wanted,
-                ttl: #ttl,
+    let new_call = new_call(options, function);
+    let request = generated! {
+        #private::Request {
+            site: &__CACHED_SITE,
+            names: #private::Names {
+                item: ::core::any::type_name_of_val(&__cached_here),
+                closure: ::core::any::type_name_of_val(&|| {}),
+                type_args: &[#(#type_args),*],
+                output: ::core::any::type_name::<#output>(),
             },
-            &|#entry, __key| { #key },
-            &|#entry, __details| { #details },
-        )
-    })
+            cache: #cache,
+            wanted: #wanted,
+            ttl: #ttl,
+        }
+    };
+    // Unlike a `let`, this keeps the temporaries that `cache = ..` borrows.
+    Ok(generated!(match &(#request) {
+        __request => {
+            __call = #new_call;
+            __call.begin(__request, &|#entry, __key| { #key }, &|#entry, __details| { #details })
+        }
+    }))
 }
 
 /// An expression that runs `body` as the load of `call`. A batch's body sees only the missing ids.

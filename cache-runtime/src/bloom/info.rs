@@ -102,7 +102,7 @@ impl BloomOn {
             .filter(|key| !cache.0.backlog.covers(key))
             .map(|key| Op::new(&key, Action::Slice { start: 0, len: len as u32 }));
         let ops: Ops =
-            std::iter::once(Op::get(&self.bloom.lock_key(cache), false)).chain(slices).collect();
+            std::iter::once(Op::get(self.bloom.lock_key(cache), false)).chain(slices).collect();
         let readings = cache.0.store.ask(ops).await.map(|reply| reply.into_reading());
         let mut readings =
             readings.collect::<Result<Vec<_>, _>>().map_err(Error::unavailable)?.into_iter();

@@ -12,17 +12,19 @@
 mod claim;
 mod fill;
 mod filter;
+mod glance;
 mod load;
 mod miss;
 mod read;
 mod slot;
 
 use std::borrow::Cow;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
 
 pub(crate) use self::fill::{Filling, Keep, Loaded};
+pub(crate) use self::glance::Glance;
 use self::load::Running;
 use self::miss::Progress;
 pub use self::slot::Details;
@@ -67,9 +69,11 @@ pub(crate) struct Call {
     /// Whether an enclosing load of the same function holds a permit.
     pub(crate) nested: bool,
     pub(crate) slots: SmallVec<[Slot; 1]>,
-    arrived: std::time::Instant,
+    arrived: Instant,
     /// Whether the next step is a read.
     unread: bool,
+    /// Whether a [`Glance`] has made that read already.
+    glanced: bool,
     /// Whether the first read has been counted.
     counted: bool,
     progress: Option<Progress>,
@@ -84,6 +88,7 @@ impl Call {
         cache: Cow<'static, Cache>,
         instance: &'static Instance,
         ttl: Duration,
+        arrived: Instant,
     ) -> Box<Self> {
         Box::new(Self {
             cache,
@@ -93,8 +98,9 @@ impl Call {
             near: false,
             nested: false,
             slots: SmallVec::new(),
-            arrived: std::time::Instant::now(),
+            arrived,
             unread: true,
+            glanced: false,
             counted: false,
             progress: None,
             running: None,
@@ -106,7 +112,9 @@ impl Call {
     pub(crate) async fn advance(&mut self) -> Step {
         loop {
             if std::mem::take(&mut self.unread) {
-                self.read().await;
+                if !std::mem::take(&mut self.glanced) {
+                    self.read().await;
+                }
                 if self.make_offers() {
                     return Step::Decode;
                 }
@@ -145,10 +153,7 @@ impl Call {
             return;
         };
         if !self.counted {
-            counters.add(Count::Hit);
-            if slot.record().is_some_and(|record| record.body.is_none()) {
-                counters.add(Count::AbsentHit);
-            }
+            counters.add_hit(Count::Hit, slot.record().is_some_and(|record| record.body.is_none()));
         }
         match offer {
             Offer::Stored { standing, reload } => {
@@ -184,7 +189,7 @@ impl Call {
     pub(crate) fn background_refresh(&mut self) -> Option<Box<Self>> {
         let first = self.slots.iter().find(|slot| slot.is_due())?;
         let permit = self.cache.0.refreshes.begin(&first.key, self.policy().max_wait)?;
-        let mut refresh = Self::new(self.cache.clone(), self.instance, self.ttl);
+        let mut refresh = Self::new(self.cache.clone(), self.instance, self.ttl, Instant::now());
         refresh.slots = std::mem::take(&mut self.slots).into_iter().filter(Slot::is_due).collect();
         (refresh.purpose, refresh._refresh) = (Purpose::Background, Some(permit));
         (refresh.unread, refresh.counted) = (false, true);

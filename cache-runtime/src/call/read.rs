@@ -27,7 +27,7 @@ impl Call {
             }
             let keys = || std::iter::once(&slot.key).chain(&slot.tags);
             (slot.seen, slot.withheld) = (None, keys().any(|key| inner.backlog.covers(key)));
-            ops.extend(keys().map(|key| Op::get(key, self.near)));
+            ops.extend(keys().map(|key| Op::get(key.clone(), self.near)));
         }
         if self.expects_refusal() {
             self.add_filter_checks(&mut ops);
@@ -46,6 +46,16 @@ impl Call {
             }
         }
         self.note_filter_checks(replies);
+    }
+
+    /// Adds a slot that a glance has read.
+    pub(super) fn adopt(&mut self, mut slot: Slot, reply: Reply) {
+        slot.stamp = self.cache.0.local.generations.stamp(&slot.key, &[]);
+        if !slot.observe(&mut std::iter::once(reply), self.instance.shape, 0) {
+            self.count(Count::Undecodable);
+        }
+        self.slots.push(slot);
+        self.glanced = true;
     }
 
     /// Returns whether any offer was made.

@@ -231,7 +231,7 @@ impl Seen {
     }
 }
 
-impl Record {
+impl<B> Record<B> {
     /// When a call should stop taking this record as it is.
     pub(super) fn reload_at(&self, policy: &Policy) -> Millis {
         let early = policy.guard == Guard::Early && self.body.is_some();

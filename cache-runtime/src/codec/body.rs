@@ -45,14 +45,17 @@ pub(crate) fn encode<T: Serialize + DeserializeOwned>(
 
 /// The value in `body`, or `None` unless it is a whole `T` with the structure that was stored.
 #[inline]
-pub(crate) fn decode<T: Serialize + DeserializeOwned>(body: &Body, limits: Limits) -> Option<T> {
+pub(crate) fn decode<T: Serialize + DeserializeOwned>(
+    body: Body<&[u8]>,
+    limits: Limits,
+) -> Option<T> {
     contained(|| {
         let unpacked;
         let plain: &[u8] = if body.compressed {
-            unpacked = compress::unpack(&body.bytes, limits.max_bytes)?;
+            unpacked = compress::unpack(body.bytes, limits.max_bytes)?;
             &unpacked
         } else {
-            &body.bytes
+            body.bytes
         };
         read(plain, body.outline, limits)
     })?

@@ -31,13 +31,20 @@ pub(crate) struct Limits {
 
 /// An encoded value.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Body {
+pub(crate) struct Body<B = Bytes> {
     /// MessagePack, or its length and an LZ4 block of it.
-    pub bytes: Bytes,
+    pub bytes: B,
     /// Whether `bytes` is compressed.
     pub compressed: bool,
     /// A digest of the value's structure, which the decoded value must have too.
     pub outline: u32,
+}
+
+impl Body {
+    #[inline]
+    pub(crate) fn lend(&self) -> Body<&[u8]> {
+        Body { bytes: &self.bytes, compressed: self.compressed, outline: self.outline }
+    }
 }
 
 /// Why a value is not stored.

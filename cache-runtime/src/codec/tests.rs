@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Value, json};
 
-use super::{Body, Limits, Unstorable, decode, encode, heap_size};
+use super::{Body, Limits, Unstorable, encode, heap_size};
 
 const LIMITS: Limits = Limits { max_bytes: 8 << 20, max_depth: 64 };
 
@@ -32,6 +32,10 @@ values! {
 
 fn alice() -> User {
     User { id: 7, name: "alice".into() }
+}
+
+fn decode<T: Serialize + DeserializeOwned>(body: &Body, limits: Limits) -> Option<T> {
+    super::decode(body.lend(), limits)
 }
 
 fn store<T: Serialize + DeserializeOwned>(value: &T) -> Result<Body, Unstorable> {

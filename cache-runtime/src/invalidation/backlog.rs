@@ -38,10 +38,15 @@ struct State {
 impl Backlog {
     #[inline]
     pub(crate) fn covers(&self, key: &[u8]) -> bool {
-        self.owing.load(Ordering::SeqCst) && {
+        self.is_owing() && {
             let state = self.state.lock();
             state.waiting.covers(key) || state.sending.covers(key)
         }
+    }
+
+    #[inline]
+    pub(crate) fn is_owing(&self) -> bool {
+        self.owing.load(Ordering::SeqCst)
     }
 
     pub(crate) fn len(&self) -> usize {

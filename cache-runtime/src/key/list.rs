@@ -26,7 +26,7 @@ impl<'a> List<'a> {
 
     #[inline]
     fn value<T: Serialize + ?Sized>(&mut self, value: &T) -> Written {
-        Segment::write(value, self.out, self.depth, false)
+        Segment::write(value, self.out, self.depth, false, None)
     }
 
     #[inline]

@@ -31,6 +31,8 @@ pub(super) struct Segment<'a> {
     depth: usize,
     /// The value is a tuple whose elements become segments of their own.
     spread: bool,
+    /// Takes the value in place of `out` if it is a number that fits.
+    number: Option<&'a mut Option<u64>>,
     /// The compiler's name for the value's type.
     declared: &'static str,
 }
@@ -42,8 +44,9 @@ impl<'a> Segment<'a> {
         out: &'a mut Buffer,
         depth: usize,
         spread: bool,
+        number: Option<&'a mut Option<u64>>,
     ) -> Written {
-        value.serialize(Self { out, depth, spread, declared: std::any::type_name::<T>() })
+        value.serialize(Self { out, depth, spread, number, declared: std::any::type_name::<T>() })
     }
 
     #[inline]
@@ -79,6 +82,7 @@ impl<'a> Segment<'a> {
 }
 
 /// Whether a type, behind any references and smart pointers, has this name.
+#[inline]
 fn is_called(mut declared: &str, name: &str) -> bool {
     loop {
         let bare = declared.trim_start_matches('&').trim_start_matches("mut ");
@@ -104,7 +108,11 @@ macro_rules! integers {
     ($($method:ident: $int:ty),*) => {$(
         #[inline]
         fn $method(self, value: $int) -> Written {
-            self.raw(itoa::Buffer::new().format(value))
+            match (self.number, u64::try_from(value)) {
+                (Some(number), Ok(value)) => *number = Some(value),
+                _ => text::append(self.out, itoa::Buffer::new().format(value).as_bytes()),
+            }
+            Ok(())
         }
     )*};
 }
@@ -196,7 +204,7 @@ impl<'a> Serializer for Segment<'a> {
             return self.named(name).open("(")?.only(value);
         }
         let depth = self.inner_depth()?;
-        Self::write(value, self.out, depth, self.spread)
+        Self::write(value, self.out, depth, self.spread, self.number)
     }
 
     fn serialize_newtype_variant<T: Serialize + ?Sized>(

@@ -18,7 +18,7 @@ pub(super) const TAG: Alphabet = Alphabet::alphanumeric_and(b"-_.@/+(),=!~&:");
 /// The most text that follows a stem. Anything longer ends in a digest.
 const MAX_TAIL: usize = 200;
 /// What stays readable of a longer tail. With the digest it is again under [`MAX_TAIL`].
-const READABLE_HEAD: usize = 150;
+pub(super) const READABLE_HEAD: usize = 150;
 
 impl Alphabet {
     const fn alphanumeric_and(punctuation: &[u8]) -> Self {
@@ -54,12 +54,7 @@ impl Alphabet {
 /// Appends bytes that need no escaping.
 #[inline]
 pub(super) fn append(out: &mut Buffer, bytes: &[u8]) {
-    // The CPU stalls on reading back what `memcpy` has just written.
-    if bytes.len() <= 8 {
-        bytes.iter().for_each(|&byte| out.push(byte));
-    } else {
-        out.extend_from_slice(bytes);
-    }
+    out.extend_from_slice(bytes);
 }
 
 /// Appends a string as a value. A leading `~` marks one that would read as something else.

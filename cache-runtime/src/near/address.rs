@@ -1,39 +1,60 @@
 //! Where a copy is in the index. A hit works it out from its arguments, without spelling its key.
 
+use std::hash::{Hash, Hasher};
+
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
-/// A tail this short is its own digest. No key holds a zero byte, so no two give one number.
+use crate::key::split_number;
+
+/// Text this short is its own digest. No key holds a zero byte, so no two give one number.
 const SHORT: usize = size_of::<u128>();
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Address {
-    tail: [u64; 2],
-    stem: u64,
+/// A key in three parts: its stem, and its tail as [`split_number`] splits it.
+#[derive(Clone, Copy)]
+pub(crate) struct Parts<'a> {
+    /// From [`stem_digest`].
+    pub(crate) stem: u64,
+    pub(crate) text: &'a [u8],
+    pub(crate) number: u64,
 }
 
-impl Address {
-    /// `stem` is from [`stem_digest`].
-    #[inline]
-    pub(crate) fn new(stem: u64, tail: &[u8]) -> Self {
-        let tail = match tail.len() {
-            ..=SHORT => tail.iter().fold(0, |number, &byte| number << 8 | u128::from(byte)),
-            // No short tail has the top bit, since keys are ASCII.
-            _ => xxh3_128(tail) | 1 << 127,
-        };
-        Self { tail: [tail as u64, (tail >> 64) as u64], stem }
-    }
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Address {
+    text: [u64; 2],
+    stem: u64,
+    number: u64,
+}
 
+impl<'a> Parts<'a> {
     /// The prefix and its colon take up the first `skip` bytes of `key`.
-    pub(super) fn of_key(key: &[u8], skip: usize) -> Self {
+    pub(super) fn of(key: &'a [u8], skip: usize) -> Self {
         let rest = key.get(skip..).unwrap_or_default();
         let stem_end = rest.iter().position(|byte| *byte == b':').unwrap_or(rest.len());
-        Self::new(stem_digest(&rest[..stem_end]), &rest[stem_end..])
+        let (text, number) = split_number(&rest[stem_end..]);
+        Self { stem: stem_digest(&rest[..stem_end]), text, number }
     }
 
-    /// Whether the copy found here is surely that of `tail`. Long tails can be made to collide.
     #[inline]
-    pub(super) fn is_for(tail: &[u8], key: &[u8]) -> bool {
-        tail.len() <= SHORT || key.ends_with(tail)
+    pub(super) fn address(self) -> Address {
+        let text = match self.text.len() {
+            ..=SHORT => self.text.iter().fold(0, |sum, &byte| sum << 8 | u128::from(byte)),
+            // No short text has the top bit, since keys are ASCII.
+            _ => xxh3_128(self.text) | 1 << 127,
+        };
+        Address { text: [text as u64, (text >> 64) as u64], stem: self.stem, number: self.number }
+    }
+
+    /// Whether a key with the same address is surely this one. Long texts can be made to collide.
+    #[inline]
+    pub(super) fn are_of(self, key: &[u8]) -> bool {
+        self.text.len() <= SHORT || split_number(key).0.ends_with(self.text)
+    }
+}
+
+impl Hash for Address {
+    #[inline]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        (self.text[0], self.text[1], self.stem, self.number).hash(hasher);
     }
 }
 

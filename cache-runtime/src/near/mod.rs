@@ -18,7 +18,7 @@ use quick_cache::{Lifecycle, OptionsBuilder, Weighter};
 use smallvec::SmallVec;
 
 use self::address::Address;
-pub(crate) use self::address::stem_digest;
+pub(crate) use self::address::{Parts, stem_digest};
 pub(crate) use self::generations::{Generations, TagStamp};
 use crate::store::{Family, Key, Watch};
 use crate::time::Millis;
@@ -100,19 +100,18 @@ impl Near {
     #[inline]
     pub(crate) fn visit(
         &self,
-        stem: u64,
-        tail: &[u8],
+        parts: Parts<'_>,
         kin: u64,
         now: Millis,
         generations: &Generations,
         read: impl FnOnce(&Value),
     ) {
-        let (guard, address) = (self.index.guard(), Address::new(stem, tail));
+        let (guard, address) = (self.index.guard(), parts.address());
         let Some(Copy { key, terms, touched, value }) = self.index.get(&address, &guard) else {
             return;
         };
         let valid = terms.kin == kin
-            && Address::is_for(tail, key)
+            && parts.are_of(key)
             && now < terms.until
             && terms.watches.iter().all(|watch| watch.holds_at(now))
             && generations.is_current(&terms.tags);
@@ -144,7 +143,7 @@ impl Near {
         unchanged: impl FnOnce() -> bool,
     ) {
         let weight = (OVERHEAD + key.len() + size) as u64;
-        let address = Address::of_key(key, self.skip);
+        let address = Parts::of(key, self.skip).address();
         let mut weights = self.weights.lock();
         if weight > self.heaviest || !unchanged() {
             return;
@@ -164,7 +163,7 @@ impl Near {
     }
 
     pub(crate) fn remove(&self, key: &[u8]) {
-        let address = Address::of_key(key, self.skip);
+        let address = Parts::of(key, self.skip).address();
         let mut weights = self.weights.lock();
         if let Some((_, weight)) = weights.remove(&address) {
             let guard = self.index.guard();

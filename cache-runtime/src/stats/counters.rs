@@ -85,6 +85,14 @@ impl Counters {
         self.update(count, |old| old + 1);
     }
 
+    #[inline]
+    pub(crate) fn add_hit(&self, kind: Count, absent: bool) {
+        self.add(kind);
+        if absent {
+            self.add(Count::AbsentHit);
+        }
+    }
+
     pub(crate) fn add_load(&self, took: Duration) {
         let micros = took.as_micros() as u64;
         self.update(Count::LoadMicros, |old| old.saturating_add(micros));

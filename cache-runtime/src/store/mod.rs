@@ -45,6 +45,12 @@ pub(crate) enum Sent {
     Redis(redis::Sent),
 }
 
+impl Default for Sent {
+    fn default() -> Self {
+        Self::Answered(Ops::new())
+    }
+}
+
 impl Sent {
     pub(crate) async fn replies(self, store: &Store) -> Replies {
         let ops = match (self, &store.backend) {

@@ -28,6 +28,16 @@ pub(crate) struct Op {
 /// One reply for each op, in order.
 pub(crate) struct Replies(pub(super) std::vec::IntoIter<Op>);
 
+impl Replies {
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(crate) fn with_keys(self) -> impl Iterator<Item = (Key, Reply)> {
+        self.0.map(|op| (op.key, op.reply))
+    }
+}
+
 impl Iterator for Replies {
     type Item = Reply;
 
@@ -93,8 +103,9 @@ pub(crate) struct Publish {
 }
 
 impl Op {
-    pub(crate) fn get(key: &Key, watch: bool) -> Self {
-        Self::new(key, Action::Get { watch })
+    #[inline]
+    pub(crate) fn get(key: Key, watch: bool) -> Self {
+        Self::owning(key, Action::Get { watch })
     }
 
     pub(crate) fn delete(key: &Key) -> Self {
@@ -113,7 +124,12 @@ impl Op {
     }
 
     pub(crate) fn new(key: &Key, action: Action) -> Self {
-        Self { key: key.clone(), action, reply: Reply::UNREACHABLE, trip: Default::default() }
+        Self::owning(key.clone(), action)
+    }
+
+    #[inline]
+    fn owning(key: Key, action: Action) -> Self {
+        Self { key, action, reply: Reply::UNREACHABLE, trip: Default::default() }
     }
 }
 

@@ -6,7 +6,8 @@ use std::marker::PhantomData;
 use foldhash::fast::RandomState;
 use smallvec::SmallVec;
 
-use super::lookup::{Entries, Lookup, Route};
+use super::lookup::Lookup;
+use super::route::{Entries, Route};
 use super::{Hold, Layout, Request, Returns, Unanswered, Values};
 use crate::Shed;
 use crate::call::{Details, Filling, Loaded};

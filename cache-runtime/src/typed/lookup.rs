@@ -1,30 +1,15 @@
-//! The typed half of a call, as single and batch functions share it: choosing its route, and
-//! decoding what it finds.
-
-use std::time::Duration;
+//! The typed half of a call, as single and batch functions share it: decoding what it finds, and
+//! encoding what it loads.
 
 use smallvec::SmallVec;
 
 use super::returns::Returns;
+use super::route::Route;
 use super::{Hold, Values};
-use crate::act::{Probe, Target};
-use crate::call::{Call, Details, Filling, Loaded, Purpose, Slot, Step};
-use crate::context::{self, Context};
-use crate::key::{self, KeyWriter};
-use crate::policy::{Instance, Names, Site};
-use crate::stats::Count;
-use crate::store::{Key, Sent};
-use crate::{Cache, Shed};
-
-/// What the macro knows of one call.
-pub struct Request<'a> {
-    pub site: &'static Site,
-    pub names: Names<'a>,
-    pub cache: Option<&'a Cache>,
-    /// The value of `when`.
-    pub wanted: bool,
-    pub ttl: Duration,
-}
+use crate::Shed;
+use crate::call::{Call, Filling, Loaded, Slot, Step};
+use crate::codec::Body;
+use crate::store::Sent;
 
 /// Why a call has neither a value nor a load.
 pub enum Unanswered {
@@ -32,23 +17,6 @@ pub enum Unanswered {
     Absent,
     /// For `fallback` to answer.
     Shed(Shed),
-}
-
-/// How to work out the entries of a call, by their places.
-pub(super) struct Entries<'a> {
-    pub(super) count: usize,
-    pub(super) key: &'a dyn Fn(usize, &mut KeyWriter),
-    pub(super) details: &'a dyn Fn(usize, &mut Details<'_>),
-}
-
-pub(super) enum Route {
-    /// Straight to the body.
-    Direct,
-    /// The caller only wanted to know the keys, and is about to drop the future.
-    Probed,
-    /// The near tier had everything.
-    Near,
-    Cached(Box<Call>),
 }
 
 pub(super) struct Lookup<T> {
@@ -78,88 +46,21 @@ impl<T> Lookup<T> {
         Self { values, takes_absent, route: Route::Direct, found, shed: None }
     }
 
-    #[inline]
-    pub(super) fn begin(&mut self, request: &Request<'_>, entries: &Entries<'_>) {
-        Context::with(|context| self.begin_in(context, request, entries));
-    }
-
-    fn begin_in(&mut self, context: &Context, request: &Request<'_>, entries: &Entries<'_>) {
-        let instance = request.site.instance(&request.names, std::any::type_name::<T>());
-        let cache = context.choose(request.cache);
-        if let Some(probe) = &context.probe {
-            return self.answer_probe(probe, cache, instance, request, entries);
-        }
-        let replace = context.refresh.as_ref().is_some_and(|wanted| wanted.take(instance));
-        let Some(cache) = cache.filter(|_| request.wanted && !request.ttl.is_zero()) else {
-            return;
-        };
-        if context.bypass {
-            if let (true, Some(transaction)) = (replace, &context.transaction) {
-                transaction.defer(whole_call(cache, instance, request, entries).owed());
-            }
-            return;
-        }
-
-        // A load that read a lagging near copy could store what it derived for much longer.
-        let near = self.values.near.as_ref().filter(|_| !replace && context.load.is_none());
-        let near = near.and_then(|copier| Some((copier, cache.0.local.near()?)));
-        self.route = Route::Near;
-        for (place, found) in self.found.iter_mut().enumerate() {
-            let mut writer = KeyWriter::default();
-            (entries.key)(place, &mut writer);
-            let tail = writer.finish().ok();
-            if let (Some((copier, near)), Some(tail)) = (near, tail) {
-                let (now, generations) = (cache.near_clock(), &cache.0.local.generations);
-                near.visit(instance.stem_digest, tail, instance.kin(), now, generations, |copy| {
-                    copier.unpack(copy, self.takes_absent, found)
-                });
-            }
-            if let Some(value) = found {
-                let counters = &cache.function(instance).counters;
-                counters.add(Count::NearHit);
-                if value.is_none() {
-                    counters.add(Count::AbsentHit);
-                }
-                continue;
-            }
-            if let Route::Near = self.route {
-                let mut call = Call::new(context::retain(cache), instance, request.ttl);
-                call.slots.reserve_exact(entries.count - place);
-                call.near = near.is_some();
-                call.nested = context.holds_permit(instance.site);
-                call.purpose = if replace { Purpose::Replace } else { Purpose::Read };
-                self.route = Route::Cached(call);
-            }
-            if let Route::Cached(call) = &mut self.route {
-                add_slot(call, tail, place, entries, context);
-            }
-        }
-    }
-
-    #[cold]
-    fn answer_probe(
-        &mut self,
-        probe: &Probe,
-        cache: Option<&Cache>,
-        instance: &'static Instance,
-        request: &Request<'_>,
-        entries: &Entries<'_>,
-    ) {
-        let call = cache.map(|cache| whole_call(cache, instance, request, entries));
-        let proposal = call.as_ref().zip(probe.proposal(instance)).and_then(|(call, body)| {
-            let value = (self.values.decode)(body, call.limits())?;
-            request.wanted.then(|| self.values.encode(Some(&value), call.limits()))
-        });
-        probe.answer(Target { instance, call, proposal });
-        self.route = Route::Probed;
-    }
-
     /// Returns whether the body has to run.
     #[inline]
     pub(super) async fn look(&mut self) -> bool {
         loop {
             let step = match &mut self.route {
-                Route::Near => return false,
+                Route::Done => return false,
+                Route::Glancing(glance, sent) => {
+                    let replies = std::mem::take(sent).replies(&glance.cache.0.store).await;
+                    let rest = glance.sift(replies, |place, body, limits| {
+                        self.found[place] = self.values.read(body, self.takes_absent, limits);
+                        self.found[place].is_some()
+                    });
+                    self.route = rest.map_or(Route::Done, Route::Cached);
+                    continue;
+                }
                 Route::Direct => return true,
                 Route::Probed => return std::future::pending().await,
                 Route::Cached(call) => call.advance().await,
@@ -181,12 +82,8 @@ impl<T> Lookup<T> {
         let Route::Cached(call) = &mut self.route else { return false };
         let mut all = true;
         for index in 0..call.slots.len() {
-            let value = match call.offer(index) {
-                None => continue,
-                Some(None) => self.takes_absent.then_some(None),
-                Some(Some(body)) => (self.values.decode)(body, call.limits()).map(Some),
-            };
-            let Some(value) = value else {
+            let Some(body) = call.offer(index).map(|body| body.map(Body::lend)) else { continue };
+            let Some(value) = self.values.read(body, self.takes_absent, call.limits()) else {
                 call.reject(index);
                 all = false;
                 continue;
@@ -313,41 +210,3 @@ pub(super) type Store<T, K, S> =
         &mut S,
         <K as Returns>::Output,
     ) -> Result<(Filling, Option<<K as Returns>::Output>), <K as Returns>::Output>;
-
-#[inline(never)]
-fn add_slot(
-    call: &mut Call,
-    tail: Option<&[u8]>,
-    place: usize,
-    entries: &Entries<'_>,
-    context: &Context,
-) {
-    let (prefix, stem) = (call.cache.prefix(), &call.instance.identity.stem);
-    let key = tail.map(|tail| key::entry_key(prefix, stem, tail));
-    if key.is_none() {
-        call.cache.function(call.instance).counters.add(Count::NotStoredBadKey);
-    }
-    let describe = |details: &mut Details<'_>| (entries.details)(place, details);
-    let mut slot = Slot::new(key.unwrap_or_default(), place, prefix, describe);
-    let is_held = |key: &Key| context.holds_key(&call.cache, key);
-    slot.private = tail.is_none() || is_held(&slot.key) || slot.tags.iter().any(is_held);
-    call.slots.push(slot);
-}
-
-/// A call with a slot for every entry, to act on rather than to run.
-fn whole_call(
-    cache: &Cache,
-    instance: &'static Instance,
-    request: &Request<'_>,
-    entries: &Entries<'_>,
-) -> Box<Call> {
-    // Registers the function, so that `settle` also applies to its name and its tags.
-    cache.function(instance);
-    let mut call = Call::new(context::retain(cache), instance, request.ttl);
-    for place in 0..entries.count {
-        let mut writer = KeyWriter::default();
-        (entries.key)(place, &mut writer);
-        add_slot(&mut call, writer.finish().ok(), place, entries, &Context::default());
-    }
-    call
-}

@@ -2,7 +2,8 @@
 
 use std::marker::PhantomData;
 
-use super::lookup::{Entries, Lookup};
+use super::lookup::Lookup;
+use super::route::Entries;
 use super::{HasAbsent, HasError, Hold, Request, Returns, Unanswered, Values};
 use crate::Shed;
 use crate::call::{Details, Filling};

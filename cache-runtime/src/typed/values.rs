@@ -35,7 +35,7 @@ type Same<T> = Option<fn(&T, &T) -> bool>;
 /// The serde impls are held as pointers, so that a type without them is one error and not several.
 pub struct Values<T> {
     encode: fn(&T, Same<T>, Limits) -> Result<Body, Unstorable>,
-    pub(super) decode: fn(&Body, Limits) -> Option<T>,
+    pub(super) decode: fn(Body<&[u8]>, Limits) -> Option<T>,
     heap_size: fn(&T) -> usize,
     same: Same<T>,
     store_if: Option<fn(&T) -> bool>,
@@ -46,10 +46,11 @@ pub struct Values<T> {
 pub(super) struct Copier<T> {
     heap_size: fn(&T) -> usize,
     copy_in: fn(&T) -> Box<dyn Any + Send + Sync>,
-    copy_out: fn(&(dyn Any + Send + Sync), &mut Option<Option<T>>),
+    pub(super) unpack: fn(&near::Value, bool, &mut Option<Option<T>>) -> bool,
 }
 
 impl<T> Values<T> {
+    #[inline]
     pub fn new(_: &Detect<T>, same: Same<T>) -> Self
     where
         T: Storable,
@@ -73,6 +74,7 @@ impl<T> Values<T> {
         Self { ttl_from: Some(ttl_from), ..self }
     }
 
+    #[inline]
     pub fn near(self) -> Self
     where
         T: NearValue,
@@ -80,13 +82,23 @@ impl<T> Values<T> {
         let copier = Copier {
             heap_size: self.heap_size,
             copy_in: |value: &T| Box::new(value.clone()),
-            copy_out: |any, found| {
-                if let Some(value) = any.downcast_ref::<T>() {
-                    *found = Some(Some(value.clone()));
-                }
-            },
+            unpack,
         };
         Self { near: Some(copier), ..self }
+    }
+
+    /// `None` if the body will not do. `Some(None)` is an absence.
+    #[inline]
+    pub(super) fn read(
+        &self,
+        body: Option<Body<&[u8]>>,
+        takes_absent: bool,
+        limits: Limits,
+    ) -> Option<Option<T>> {
+        match body {
+            Some(body) => (self.decode)(body, limits).map(Some),
+            None => takes_absent.then_some(None),
+        }
     }
 
     pub(super) fn encode(&self, value: Option<&T>, limits: Limits) -> Loaded {
@@ -106,20 +118,22 @@ impl<T> Copier<T> {
     pub(super) fn pack(&self, value: Option<&T>) -> (near::Value, usize) {
         (value.map(self.copy_in), value.map_or(0, |value| size_of::<T>() + (self.heap_size)(value)))
     }
+}
 
-    /// Clones straight into place, since moving a value that was just written stalls the CPU.
-    #[inline]
-    pub(super) fn unpack(
-        &self,
-        copy: &near::Value,
-        takes_absent: bool,
-        found: &mut Option<Option<T>>,
-    ) {
-        match copy {
-            Some(value) => (self.copy_out)(&**value, found),
-            None => *found = takes_absent.then_some(None),
-        }
+/// Returns whether the copy will do. It clones straight into place, since moving a value that was
+/// just written stalls the CPU.
+#[inline]
+fn unpack<T: Clone + 'static>(
+    copy: &near::Value,
+    takes_absent: bool,
+    found: &mut Option<Option<T>>,
+) -> bool {
+    match copy.as_ref().map(|any| any.downcast_ref::<T>()) {
+        Some(Some(value)) => *found = Some(Some(value.clone())),
+        None if takes_absent => *found = Some(None),
+        _ => return false,
     }
+    true
 }
 
 impl<T> Clone for Copier<T> {

@@ -41,6 +41,12 @@ enum Work {
     Heartbeat { asked: Instant, coarse: Millis },
 }
 
+impl Work {
+    fn callers(&self) -> usize {
+        if let Self::Batch(batch) = self { batch.callers() } else { 0 }
+    }
+}
+
 struct InFlight {
     work: Work,
     answers: BoxFuture<'static, RedisResult<Vec<Value>>>,
@@ -193,8 +199,9 @@ impl Driver {
         self.in_flight.iter().all(|sent| matches!(sent.work, Work::Heartbeat { .. }))
     }
 
-    /// Returns true on answering several callers, who are likely to be back together.
+    /// Answers up to a group. Returns true if that was several callers, who are likely to be back together.
     fn receive(&mut self, cx: &mut Context<'_>) -> Result<bool, Trouble> {
+        let mut answered = 0;
         while let Some(oldest) = self.in_flight.front_mut()
             && let Poll::Ready(answers) = oldest.answers.as_mut().poll(cx)
         {
@@ -202,9 +209,9 @@ impl Driver {
             self.patience.note_answer();
             match self.in_flight.pop_front().map(|answered| answered.work) {
                 Some(Work::Batch(batch)) => {
-                    let callers = batch.callers();
+                    answered += batch.callers();
                     self.answer(batch, answers)?;
-                    if callers > 1 {
+                    if answered >= GROUP * 3 / 4 {
                         return Ok(true);
                     }
                 }
@@ -216,7 +223,7 @@ impl Driver {
                 None => {}
             }
         }
-        Ok(false)
+        Ok(answered > 1)
     }
 
     fn answer(&mut self, batch: Batch, answers: Vec<Value>) -> Result<(), Trouble> {
@@ -254,7 +261,11 @@ impl Driver {
         {
             return true;
         }
-        if queue.is_empty() {
+        // Stragglers of a crowd wait for company, or for the next answer: a trip costs both ends
+        // as much as twenty reads.
+        let away: usize = self.in_flight.iter().map(|sent| sent.work.callers()).sum();
+        queue.wanted = if away >= GROUP { (away / 4).min(GROUP) } else { 1 };
+        if !queue.has_enough() {
             queue.driver = Some(cx.waker().clone());
             self.queued_since = None;
             return false;

@@ -37,11 +37,17 @@ pub(super) struct Queue {
     pub(super) phase: Phase,
     /// Set while the driver is waiting for work.
     pub(super) driver: Option<Waker>,
+    /// How many requests are worth waking it for.
+    pub(super) wanted: usize,
 }
 
 impl Queue {
     pub(super) fn is_empty(&self) -> bool {
         self.requests.is_empty() && self.queries.is_empty()
+    }
+
+    pub(super) fn has_enough(&self) -> bool {
+        self.requests.len() >= self.wanted.max(1) || !self.queries.is_empty()
     }
 
     /// To be dropped outside the lock, since that wakes its callers.
@@ -67,7 +73,9 @@ impl Link {
         if lane.len() < MAX_QUEUED {
             lane.push(work);
         }
-        wake(queue);
+        if queue.has_enough() {
+            wake(queue);
+        }
         Ok(())
     }
 
