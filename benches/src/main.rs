@@ -19,9 +19,6 @@ use testbed::Worker;
 use crate::options::Options;
 use crate::runner::Env;
 
-/// Fixed, so that a larger machine runs the same benchmark.
-const THREADS: usize = 2;
-
 fn main() -> ExitCode {
     start().map_or_else(
         |error| {
@@ -34,8 +31,10 @@ fn main() -> ExitCode {
 
 fn start() -> Result<()> {
     let options = Options::parse()?;
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(THREADS).enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(options.threads.get())
+        .enable_all()
+        .build()?;
     match Worker::parent() {
         Some(parent) => runtime.block_on(scenarios::work(parent)),
         None => runtime.block_on(run(options)),

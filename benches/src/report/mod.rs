@@ -12,7 +12,7 @@ pub fn preamble(env: &Env) -> String {
     format!(
         "# Benchmark results\n\n\
          {cores} cores, {} runtime threads, Redis {redis} on loopback. {}\n",
-        crate::THREADS,
+        tokio::runtime::Handle::current().metrics().num_workers(),
         env.pick(
             "A figure is the median of interleaved rounds, with the lowest and highest in brackets. \
              A speed is the median of each round's ratio to the baseline; above 1 is faster. \

@@ -4,6 +4,7 @@ mod budget;
 mod changes;
 mod freshness;
 mod hits;
+mod keys;
 mod link;
 mod topology;
 

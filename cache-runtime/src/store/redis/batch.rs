@@ -69,10 +69,6 @@ impl Batch {
         (batch, pipeline)
     }
 
-    pub(super) fn callers(&self) -> usize {
-        self.requests.len()
-    }
-
     pub(super) fn wants_tracking(&self) -> bool {
         (0..self.order.len())
             .any(|position| matches!(self.op(position).action, Action::Get { watch: true }))

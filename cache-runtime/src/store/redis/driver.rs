@@ -15,6 +15,7 @@ use super::Settings;
 use super::batch::Batch;
 use super::command::Dialect;
 use super::dial::{Connection, Trouble};
+use super::groups::{self, Size};
 use super::link::{Link, Phase};
 use super::node::Node;
 use super::patience::{Mark, Patience};
@@ -29,21 +30,18 @@ const HEARTBEAT: Duration = Duration::from_millis(500);
 const VOUCHES_FOR: Millis = 1800;
 /// Batches in flight. Callers who find the window full share the next batch.
 const WINDOW: usize = 8;
-/// Callers in one batch, while the window has room. A crowd then travels as several groups, and
-/// Redis works for one while this process works for another.
-const GROUP: usize = 64;
 /// One for each round trip of the longest handshake.
 const HANDSHAKE_TIMEOUTS: u8 = 8;
 
 enum Work {
-    Batch(Batch),
+    Batch(Batch, Size),
     Query(oneshot::Sender<Value>),
     Heartbeat { asked: Instant, coarse: Millis },
 }
 
 impl Work {
     fn callers(&self) -> usize {
-        if let Self::Batch(batch) = self { batch.callers() } else { 0 }
+        if let Self::Batch(_, size) = self { size.callers } else { 0 }
     }
 }
 
@@ -199,19 +197,19 @@ impl Driver {
         self.in_flight.iter().all(|sent| matches!(sent.work, Work::Heartbeat { .. }))
     }
 
-    /// Answers up to a group. Returns true if that was several callers, who are likely to be back together.
+    /// Answers up to a group. Returns whether its callers should run before anything else is done.
     fn receive(&mut self, cx: &mut Context<'_>) -> Result<bool, Trouble> {
-        let mut answered = 0;
+        let mut answered = Size::default();
         while let Some(oldest) = self.in_flight.front_mut()
             && let Poll::Ready(answers) = oldest.answers.as_mut().poll(cx)
         {
             let mut answers = answers?;
             self.patience.note_answer();
             match self.in_flight.pop_front().map(|answered| answered.work) {
-                Some(Work::Batch(batch)) => {
-                    answered += batch.callers();
+                Some(Work::Batch(batch, size)) => {
+                    answered.add(size);
                     self.answer(batch, answers)?;
-                    if answered >= GROUP * 3 / 4 {
+                    if answered.is_nearly_a_group() {
                         return Ok(true);
                     }
                 }
@@ -223,7 +221,7 @@ impl Driver {
                 None => {}
             }
         }
-        Ok(answered > 1)
+        Ok(answered.callers > 1)
     }
 
     fn answer(&mut self, batch: Batch, answers: Vec<Value>) -> Result<(), Trouble> {
@@ -261,10 +259,7 @@ impl Driver {
         {
             return true;
         }
-        // Stragglers of a crowd wait for company, or for the next answer: a trip costs both ends
-        // as much as twenty reads.
-        let away: usize = self.in_flight.iter().map(|sent| sent.work.callers()).sum();
-        queue.wanted = if away >= GROUP { (away / 4).min(GROUP) } else { 1 };
+        queue.wanted = groups::company(self.in_flight.iter().map(|sent| sent.work.callers()).sum());
         if !queue.has_enough() {
             queue.driver = Some(cx.waker().clone());
             self.queued_since = None;
@@ -274,11 +269,8 @@ impl Driver {
         if self.in_flight.len() >= WINDOW {
             return false;
         }
-        let waiting = queue.requests.len();
-        let share = waiting.div_ceil(WINDOW - self.in_flight.len()).max(GROUP).min(waiting);
-        let requests: Vec<_> = queue.requests.drain(..share).collect();
+        let (requests, size) = groups::take(&mut queue.requests, WINDOW - self.in_flight.len());
         if queue.requests.is_empty() {
-            queue.requests.shrink_to(WINDOW * GROUP);
             self.queued_since = None;
         }
         let query = (!queue.queries.is_empty()).then(|| queue.queries.remove(0));
@@ -294,7 +286,7 @@ impl Driver {
                     tracing::warn!("the near tier is off: the connection to Redis has no RESP3 or no CLIENT TRACKING");
                 });
             }
-            self.send(Work::Batch(batch), pipeline, since, cx);
+            self.send(Work::Batch(batch, size), pipeline, since, cx);
         }
         if let Some(query) = query {
             let mut pipeline = Pipeline::new();

@@ -10,6 +10,7 @@ mod command;
 mod connect;
 mod dial;
 mod driver;
+mod groups;
 mod link;
 mod node;
 mod patience;
