@@ -30,7 +30,7 @@ impl Rows {
     }
 }
 
-async fn follows<F: Future<Output = u64>>(site: &Site, rows: &Rows, call: impl Fn() -> F) -> u64 {
+async fn follows(site: &Site, rows: &Rows, call: impl AsyncFn() -> u64) -> u64 {
     let (old, key) = (rows.warm(&call).await, inspect(call()).await.unwrap().key);
     site.delete(&key);
     eventually(&key, async || call().await != old).await;
@@ -40,7 +40,7 @@ async fn follows<F: Future<Output = u64>>(site: &Site, rows: &Rows, call: impl F
 async fn each_pair<A: Serialize + Debug, B: Serialize + Debug>(site: &Site, a: &[A], b: &[B]) {
     let (rows, mut seen) = (Rows::new(&site.cache), Vec::new());
     for pair in a.iter().flat_map(|a| b.iter().map(move |b| (a, b))) {
-        let value = follows(site, &rows, || rows.any(pair.0, pair.1)).await;
+        let value = follows(site, &rows, async || rows.any(pair.0, pair.1).await).await;
         assert!(!seen.contains(&value), "{pair:?} has another key's copy");
         seen.push(value);
     }
@@ -57,6 +57,6 @@ async fn every_shape_of_key_has_a_copy_of_its_own_that_follows_redis() {
     each_pair(&site, &[1], &["7", "07", "x7", "x:7"]).await;
 
     let rows = Rows::new(&site.cache);
-    follows(&site, &rows, || rows.secret(7)).await;
-    follows(&site, &rows, || rows.bare()).await;
+    follows(&site, &rows, async || rows.secret(7).await).await;
+    follows(&site, &rows, async || rows.bare().await).await;
 }
