@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use crate::Cache;
 use crate::act::{Probe, Wanted};
+use crate::guard::Waiters;
 use crate::invalidation::Deferred;
 use crate::policy::Instance;
 use crate::protect::Loan;
@@ -33,24 +34,30 @@ pub(crate) struct Frame {
     cache: usize,
     /// Sorted. A nested call for one of these, or with one as its tag, goes around the store.
     keys: SmallVec<[Key; 1]>,
-    permit: Option<(&'static Instance, Loan)>,
+    /// `None` for a write.
+    load: Option<Loading>,
     /// Whether a nested call was given a fallback, which must not be stored at second hand.
     degraded: AtomicBool,
     parent: Option<Arc<Frame>>,
 }
 
+pub(crate) struct Loading {
+    pub(crate) instance: &'static Instance,
+    /// Of its permit, if it holds one.
+    pub(crate) loan: Option<Loan>,
+    pub(crate) waiters: Option<Waiters>,
+}
+
 impl Frame {
-    /// `permit` names the function whose permit the load holds.
     pub(crate) fn new<'a>(
         cache: &Cache,
         keys: impl IntoIterator<Item = &'a Key>,
-        permit: Option<&'static Instance>,
+        load: Option<Loading>,
         parent: Option<Arc<Self>>,
     ) -> Arc<Self> {
         let mut keys: SmallVec<_> = keys.into_iter().cloned().collect();
         keys.sort_unstable();
-        let permit = permit.map(|instance| (instance, Loan::new()));
-        Arc::new(Self { cache: cache.id(), keys, permit, degraded: AtomicBool::new(false), parent })
+        Arc::new(Self { cache: cache.id(), keys, load, degraded: AtomicBool::new(false), parent })
     }
 
     pub(crate) fn is_degraded(&self) -> bool {
@@ -107,18 +114,17 @@ impl Context {
         })
     }
 
-    pub(crate) fn holds_permit(&self, site: usize) -> bool {
-        self.permits().any(|(holder, _)| holder.site == site)
+    /// Notes that the enclosing load has a miss in `callee` to wait for.
+    pub(crate) fn note_miss(&self, callee: &'static Instance) {
+        self.loads().take(1).for_each(|load| load.instance.callees.add(callee));
     }
 
-    /// The permit that a load of `borrower` may use in place of its own function's.
-    ///
-    /// Functions that call each other could each hold all the permits that the other waits for. So
-    /// one whose loads wait for nested loads may borrow, and the cap of any other is exact.
-    pub(crate) fn loan(&self, borrower: &Instance) -> Option<Loan> {
-        self.permits().for_each(|(holder, _)| holder.nests.store(true, Ordering::SeqCst));
-        let (_, loan) = self.permits().next()?;
-        borrower.nests.load(Ordering::SeqCst).then(|| loan.clone())
+    /// The permits of the loads that wait for this code: those around it, and theirs in turn.
+    pub(crate) fn loans(&self) -> Vec<Loan> {
+        let waiters = self.loads().filter_map(|load| load.waiters.as_ref());
+        let mut loans: Vec<_> = waiters.flat_map(Waiters::loans).collect();
+        loans.extend(self.loads().find_map(|load| load.loan.clone()));
+        loans
     }
 
     /// Keeps the enclosing loads from being stored.
@@ -127,8 +133,8 @@ impl Context {
         Self::with(|context| context.frames().for_each(mark));
     }
 
-    fn permits(&self) -> impl Iterator<Item = &(&'static Instance, Loan)> {
-        self.frames().filter_map(|frame| frame.permit.as_ref())
+    fn loads(&self) -> impl Iterator<Item = &Loading> {
+        self.frames().filter_map(|frame| frame.load.as_ref())
     }
 
     fn frames(&self) -> impl Iterator<Item = &Frame> {

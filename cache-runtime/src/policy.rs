@@ -1,7 +1,7 @@
 //! What an attribute says, as the macro hands it over.
 
 use std::num::NonZeroU32;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use once_cell::sync::{Lazy, OnceCell};
@@ -9,6 +9,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::Bloom;
 use crate::key::{self, Identity};
+use crate::protect::Callees;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Guard {
@@ -86,7 +87,7 @@ pub struct Site {
     id: OnceCell<usize>,
     /// The first instance. Only a generic function has others.
     first: OnceCell<Instance>,
-    nests: AtomicBool,
+    callees: Callees,
 }
 
 /// The compiler's names for a function and its types.
@@ -102,8 +103,7 @@ pub struct Names<'a> {
 pub(crate) struct Instance {
     pub(crate) policy: &'static Policy,
     pub(crate) site: usize,
-    /// Whether a load has ever held a permit while a load nested in it needed one.
-    pub(crate) nests: &'static AtomicBool,
+    pub(crate) callees: &'static Callees,
     pub(crate) identity: Identity,
     pub(crate) stem_digest: u64,
     pub(crate) output: &'static str,
@@ -120,7 +120,7 @@ static GENERIC: Lazy<
 
 impl Site {
     pub const fn new(policy: Policy) -> Self {
-        Self { policy, id: OnceCell::new(), first: OnceCell::new(), nests: AtomicBool::new(false) }
+        Self { policy, id: OnceCell::new(), first: OnceCell::new(), callees: Callees::new() }
     }
 
     #[inline]
@@ -163,7 +163,7 @@ impl Site {
         Instance {
             policy: &self.policy,
             site: *self.id.get_or_init(|| SITES.fetch_add(1, Ordering::Relaxed)),
-            nests: &self.nests,
+            callees: &self.callees,
             stem_digest: crate::near::stem_digest(identity.stem.as_bytes()),
             identity,
             output: names.output,

@@ -73,6 +73,7 @@ async fn order(
     Path(id): Path<i64>,
     Json(order): Json<Order>,
 ) -> Reply<Value> {
+    shop.catalog.find(id).await.map_err(refuse)?.ok_or(NO_SUCH_PRODUCT)?;
     let number = shop.catalog.order(id, order.quantity.get()).await.map_err(refuse)?;
     let number = number.ok_or((StatusCode::CONFLICT, "not in stock"))?;
     Ok(Json(json!({ "order": number })))

@@ -64,7 +64,7 @@ async fn writes_show_at_once(shop: &Client) {
     assert_eq!(shop.get("/products/by-slug/tray").await, (200, tray));
 
     assert_eq!(shop.order(4, 3).await, 200);
-    assert_eq!(shop.order(4, 3).await, 409);
+    assert_eq!((shop.order(4, 3).await, shop.order(404, 1).await), (409, 404));
     assert_eq!(shop.get("/products?ids=4").await.1[0]["stock"], 1);
     assert_eq!(shop.get("/products/by-slug/tray").await.1["stock"], 1);
 }

@@ -42,8 +42,38 @@ impl Repo {
 
     #[cached(ttl = "5m", max_loads = 2)]
     async fn stock(&self, id: i64) -> i64 {
+        self.currency(id % 3).await;
         self.row(id).await.unwrap();
         id
+    }
+
+    #[cached(ttl = "5m")]
+    async fn currency(&self, id: i64) -> i64 {
+        sleep(ms(10)).await;
+        id
+    }
+
+    #[cached(ttl = "5m", max_loads = 2)]
+    async fn fibonacci(&self, nth: i64) -> i64 {
+        self.row(nth).await.unwrap();
+        if nth < 2 {
+            return nth;
+        }
+        let (a, b) = Box::pin(join(self.fibonacci(nth - 1), self.fibonacci(nth - 2))).await;
+        a + b
+    }
+
+    /// Every player but the captain asks for the club, which asks for its captain.
+    #[cached(ttl = "5m", max_loads = 4)]
+    async fn player(&self, id: i64) -> i64 {
+        sleep(ms(10)).await;
+        if id == 0 { 0 } else { Box::pin(self.club()).await }
+    }
+
+    #[cached(ttl = "5m")]
+    async fn club(&self) -> i64 {
+        sleep(ms(20)).await;
+        1 + Box::pin(self.player(0)).await
     }
 
     #[cached(ttl = "5m", max_loads = 50)]
@@ -88,10 +118,28 @@ async fn nested_calls_that_fan_out_stay_under_the_cap() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_function_that_calls_no_other_keeps_its_own_cap_when_nested() {
+async fn a_function_in_a_chain_keeps_its_own_cap_in_and_after_an_outage() {
     let repo = slow();
+    let outage = repo.cache.simulate_outage();
+    join_all((1..=20).map(|id| repo.listing(id))).await;
+    drop(outage);
     join_all((1..=20).map(|id| repo.listing(id))).await;
     assert_eq!(repo.take_peak(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn recursion_under_a_cap_loads_each_key_once_and_never_stalls() {
+    let repo = slow();
+    let calls = join_all([16, 3, 12, 16, 7].map(|nth| repo.fibonacci(nth)));
+    assert_eq!(timeout(ms(5000), calls).await, Ok(vec![987, 2, 144, 987, 13]));
+    assert_eq!((repo.loads(), repo.take_peak()), (17, 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn loads_that_hold_every_permit_lend_one_to_the_load_that_they_wait_for() {
+    let repo = slow();
+    let calls = join(repo.club(), join_all((1..=8).map(|id| repo.player(id))));
+    assert_eq!(timeout(ms(200), calls).await, Ok((1, vec![1; 8])));
 }
 
 #[tokio::test(start_paused = true)]

@@ -13,9 +13,9 @@ use tracing::{Instrument, Span};
 use super::slot::Claim;
 use super::{Call, Purpose};
 use crate::Shed;
-use crate::context::{Context, Frame};
-use crate::guard::Run;
-use crate::protect::Admission;
+use crate::context::{Context, Frame, Loading};
+use crate::guard::{Pilot, Run};
+use crate::protect::{Admission, Loan};
 use crate::stats::Count;
 use crate::store::Sent;
 
@@ -46,7 +46,11 @@ impl Call {
         let frame = Frame::new(
             &self.cache,
             self.open_keys(),
-            admission.permit.is_some().then_some(self.instance),
+            Some(Loading {
+                instance: self.instance,
+                loan: admission.permit.is_some().then(|| Loan::new(self.instance)),
+                waiters: self.pilot.as_ref().map(Pilot::waiters),
+            }),
             Context::with(|context| context.load.clone()),
         );
         let run = Run { at: std::time::Instant::now(), ..self.view() };
@@ -59,11 +63,16 @@ impl Call {
 
     async fn queue(&mut self) -> Result<Admission, Shed> {
         let deadline = self.can_shed().then(|| self.deadline());
-        let loan = Context::with(|context| context.loan(self.instance));
+        let loans = || {
+            let mut loans = Context::with(Context::loans);
+            loans.extend(self.pilot.iter().flat_map(|pilot| pilot.waiters().loans()));
+            loans.retain(|loan| loan.is_for(self.instance));
+            loans
+        };
         let exposed = || self.open_keys().any(|key| self.cache.0.store.is_out(key));
         tokio::select! {
             biased;
-            admission = self.function().protection.admit(loan, deadline, exposed) => admission,
+            admission = self.function().protection.admit(loans, deadline, exposed) => admission,
             never = self.keep_leases() => never,
         }
     }

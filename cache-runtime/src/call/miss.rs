@@ -62,6 +62,7 @@ impl Call {
         {
             return self.shed(why).await;
         }
+        Context::with(|context| context.note_miss(self.instance));
         if self.may_wait() {
             if self.pilot.is_none() {
                 match self.cache.0.flights.board(self.flight_id(), &self.view()) {
@@ -88,7 +89,6 @@ impl Call {
     fn may_wait(&self) -> bool {
         self.purpose == Purpose::Read
             && self.policy().guard != Guard::None
-            && !self.nested
             && self.open_slots().next().is_some()
             && self.open_slots().all(|(_, slot)| slot.is_unclaimed())
     }
@@ -143,6 +143,7 @@ impl Call {
 
     async fn wait_for_pilot(&mut self, mut seat: Seat) -> Option<Step> {
         self.count_wait();
+        seat.lend(Context::with(Context::loans));
         let mut until = self.deadline();
         let signal = loop {
             match timeout_at(until, &mut seat.signal).await {

@@ -66,8 +66,6 @@ pub(crate) struct Call {
     pub(crate) purpose: Purpose,
     /// Whether to make near copies of what is read.
     pub(crate) near: bool,
-    /// Whether an enclosing load of the same function holds a permit.
-    pub(crate) nested: bool,
     pub(crate) slots: SmallVec<[Slot; 1]>,
     arrived: Instant,
     /// Whether the next step is a read.
@@ -96,7 +94,6 @@ impl Call {
             ttl,
             purpose: Purpose::Read,
             near: false,
-            nested: false,
             slots: SmallVec::new(),
             arrived,
             unread: true,

@@ -15,6 +15,7 @@ use tokio::time::Instant;
 
 use crate::Shed;
 use crate::codec::Body;
+use crate::protect::{Loan, Loans};
 use crate::store::Key;
 
 const SHARDS: usize = 32;
@@ -38,6 +39,8 @@ struct State {
     /// When a pilot last got somewhere.
     active: Instant,
     waiters: VecDeque<oneshot::Sender<Signal>>,
+    /// From waiters that are themselves inside loads.
+    loans: Loans,
     over: bool,
 }
 
@@ -137,6 +140,7 @@ impl Flights {
             run: None,
             active: Instant::now(),
             waiters: VecDeque::new(),
+            loans: Loans::default(),
             over: false,
         };
         let flight = Arc::new(Flight { id, state: Mutex::new(state) });
@@ -160,7 +164,20 @@ impl Flights {
     }
 }
 
+/// Those who wait for a pilot's load, as the code inside that load sees them.
+pub(crate) struct Waiters(Arc<Flight>);
+
+impl Waiters {
+    pub(crate) fn loans(&self) -> Vec<Loan> {
+        self.0.state.lock().loans.0.clone()
+    }
+}
+
 impl Seat {
+    pub(crate) fn lend(&self, loans: Vec<Loan>) {
+        loans.into_iter().for_each(|loan| self.flight.state.lock().loans.add(loan));
+    }
+
     /// Becomes one more pilot if none has got anywhere for `patience`, or says when to ask again.
     /// So a hung load costs one more load, not one for each waiter.
     pub(crate) fn overtake(&self, patience: Duration) -> Result<Pilot, Instant> {
@@ -175,6 +192,10 @@ impl Seat {
 }
 
 impl Pilot {
+    pub(crate) fn waiters(&self) -> Waiters {
+        Waiters(self.flight.clone())
+    }
+
     pub(crate) fn stay_active(&self) {
         self.flight.state.lock().active = Instant::now();
     }

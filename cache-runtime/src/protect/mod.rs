@@ -1,6 +1,7 @@
 //! The limits that stand between a function's misses and its origin.
 
 mod breaker;
+mod loans;
 mod permits;
 mod rate;
 mod shed;
@@ -12,7 +13,7 @@ use tokio::time::Instant;
 
 pub use self::breaker::BreakerState;
 use self::breaker::{Breaker, Pass};
-pub(crate) use self::permits::Loan;
+pub(crate) use self::loans::{Callees, Loan, Loans};
 use self::permits::Permits;
 use self::rate::Rate;
 pub use self::shed::Shed;
@@ -72,12 +73,12 @@ impl Protection {
     /// Queues until `deadline`, or with none for as long as it takes.
     pub(crate) async fn admit(
         &self,
-        loan: Option<Loan>,
+        loans: impl Fn() -> Vec<Loan>,
         deadline: Option<Instant>,
         exposed: impl Fn() -> bool,
     ) -> Result<Admission, Shed> {
         let permit =
-            before(deadline, self.permits.take(loan, exposed)).await.ok_or(Shed::MaxLoads)?;
+            before(deadline, self.permits.take(loans, exposed)).await.ok_or(Shed::MaxLoads)?;
         if let Some(rate) = &self.rate {
             before(deadline, rate.turn()).await.ok_or(Shed::Rate)?;
         }

@@ -5,27 +5,21 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout};
 
+use super::Loan;
 use crate::policy::Policy;
 use crate::time::Throttle;
 
 /// Redis may come back empty, so the outage cap outlasts the outage by this much.
 const WARM_UP: Duration = Duration::from_secs(5);
-/// How often a queued load asks whether the queue is moving.
-const RECHECK: Duration = Duration::from_secs(1);
-
-/// A load's permit, on offer to the loads nested in it, one at a time.
-#[derive(Clone)]
-pub(crate) struct Loan(Arc<Semaphore>);
-
-impl Loan {
-    pub(crate) fn new() -> Self {
-        Self(Arc::new(Semaphore::new(1)))
-    }
-}
+/// A queued load looks for new loans, and at whether the queue moves, after a pause that doubles
+/// from the first to the second.
+const RECHECK: (Duration, Duration) = (Duration::from_millis(4), Duration::from_secs(1));
 
 pub(crate) struct Permits {
     policy: &'static Policy,
@@ -60,31 +54,29 @@ impl Permits {
     /// `None` if no permit is needed, or no longer is. `exposed` says whether Redis is still out.
     pub(super) async fn take(
         &self,
-        loan: Option<Loan>,
+        loans: impl Fn() -> Vec<Loan>,
         exposed: impl Fn() -> bool,
     ) -> Option<OwnedSemaphorePermit> {
         if !self.are_needed() {
             return None;
         }
-        let borrowed = async {
-            match loan {
-                Some(Loan(lender)) => lender.acquire_owned().await,
-                None => std::future::pending().await,
-            }
-        };
-        let mut either = pin!(async {
-            tokio::select! {
-                biased;
-                permit = borrowed => permit,
-                permit = self.free.clone().acquire_owned() => permit,
-            }
-        });
+        let mut own = pin!(self.free.clone().acquire_owned());
         let (mut seen, mut moved_at) = (self.taken.load(Ordering::Relaxed), Instant::now());
+        let mut pause = RECHECK.0;
         loop {
-            if let Ok(permit) = timeout(RECHECK, &mut either).await {
+            let mut borrowed: FuturesUnordered<_> = loans().into_iter().map(Loan::take).collect();
+            let either = async {
+                tokio::select! {
+                    biased;
+                    Some(permit) = borrowed.next() => permit,
+                    permit = &mut own => permit.ok(),
+                }
+            };
+            if let Ok(permit) = timeout(pause, either).await {
                 self.taken.fetch_add(1, Ordering::Relaxed);
-                return permit.ok();
+                return permit;
             }
+            pause = (pause * 2).min(RECHECK.1);
             if exposed() {
                 self.note_exposure();
             }

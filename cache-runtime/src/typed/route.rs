@@ -130,7 +130,6 @@ impl<T> Lookup<T> {
             let call = rest.get_or_insert_with(|| {
                 let mut call = new_call(cache, instance, request, entries.count - place);
                 call.near = near.is_some();
-                call.nested = context.holds_permit(instance.site);
                 call.purpose = if replace { Purpose::Replace } else { Purpose::Read };
                 call
             });

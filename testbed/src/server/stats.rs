@@ -18,7 +18,9 @@ pub struct SlowCommand {
 impl Server {
     /// One field of `INFO`, such as `"role"` or `"evicted_keys"`.
     pub fn info(&self, field: &str) -> Option<String> {
-        let info: String = self.query(&["INFO", "all"]);
+        // Sentinel closes every client's connection when it changes a server's role.
+        let ask = ["INFO", "all"];
+        let info: String = self.try_query(&ask).unwrap_or_else(|_| self.query(&ask));
         info.lines().find_map(|line| Some(line.strip_prefix(field)?.strip_prefix(':')?.to_owned()))
     }
 

@@ -259,7 +259,8 @@ impl Driver {
         {
             return true;
         }
-        queue.wanted = groups::company(self.in_flight.iter().map(|sent| sent.work.callers()).sum());
+        let away = self.in_flight.iter().map(|sent| sent.work.callers()).sum();
+        queue.wanted = groups::company(away, self.vitals.round_trip);
         if !queue.has_enough() {
             queue.driver = Some(cx.waker().clone());
             self.queued_since = None;

@@ -3,6 +3,8 @@
 //! In one trip, Redis and this process would take turns at standing idle. In many, each would spend
 //! its time being woken: a trip costs both ends as much as fifty reads.
 
+use std::time::Duration;
+
 use super::trip::Request;
 use crate::store::Action;
 
@@ -12,6 +14,8 @@ const GROUP: usize = 128;
 const WRITE: usize = 3;
 /// With fewer callers than this away, nobody is held back.
 const CROWD: usize = 64;
+/// Being held back can cost a whole round trip, so it is only for a node this near.
+const SHORT_TRIP: Duration = Duration::from_millis(1);
 
 /// Some requests, by their number and by the work that they make.
 #[derive(Clone, Copy, Default)]
@@ -32,8 +36,8 @@ impl Size {
 }
 
 /// How many requests to wait for, unless an answer comes first, while `away` callers have none.
-pub(super) fn company(away: usize) -> usize {
-    if away < CROWD { 1 } else { (away / 4).min(CROWD) }
+pub(super) fn company(away: usize, round_trip: Duration) -> usize {
+    if away < CROWD || round_trip > SHORT_TRIP { 1 } else { (away / 4).min(CROWD) }
 }
 
 /// Takes the next group. It is larger than usual if the queue must leave in `trips` or fewer.

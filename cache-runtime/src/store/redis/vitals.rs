@@ -1,7 +1,7 @@
 //! What each heartbeat learns of a node: its clock, its role and its replication history.
 
 use std::num::NonZeroU64;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use redis::{InfoDict, Pipeline, Value};
 
@@ -12,6 +12,8 @@ pub(super) struct Vitals {
     /// The node's clock in microseconds, at a moment on ours. The host's wall clock is never read.
     clock: (u64, Instant),
     pub(super) history: Option<NonZeroU64>,
+    /// The shortest so far.
+    pub(super) round_trip: Duration,
 }
 
 impl Vitals {
@@ -29,6 +31,7 @@ impl Vitals {
         asked: Instant,
         earlier: Option<&Self>,
     ) -> Result<Self, Trouble> {
+        let round_trip = asked.elapsed().min(earlier.map_or(Duration::MAX, |old| old.round_trip));
         let mut answers = answers.into_iter();
         let time = answers.next().unwrap_or_default().extract_error()?;
         let (seconds, micros): (u32, u32) = redis::from_redis_value(time).map_err(|_| {
@@ -54,6 +57,7 @@ impl Vitals {
         let latest = earliest + now.duration_since(asked).as_micros() as u64;
         let estimate = earlier.map_or(earliest, |earlier| earlier.micros_at(now));
         Ok(Self {
+            round_trip,
             clock: (estimate.clamp(earliest, latest), now),
             history: field("master_replid")
                 .and_then(|id| NonZeroU64::new(xxhash_rust::xxh3::xxh3_64(id.as_bytes()))),
