@@ -79,8 +79,10 @@ pub async fn work(mut parent: Parent) -> Result<()> {
         let lane = |ids| tokio::spawn(copy(redis.clone(), entry.clone(), ids));
         // Redis works on one lane's batch while this process works on the other's.
         let (middle, end) = (first + STEP / 2, first + STEP);
-        let (low, high) = tokio::try_join!(lane(first..middle), lane(middle..end))?;
-        answer(&parent, low.and(high).and(figures(&cache, end).await));
+        let (low, high) = tokio::try_join!(lane(first..middle), lane(middle..end - BATCH))?;
+        // The sample goes last, or the slower lane's keys could push it out.
+        let sample = lane(end - BATCH..end).await?;
+        answer(&parent, low.and(high).and(sample).and(figures(&cache, end).await));
     }
 }
 

@@ -44,7 +44,7 @@ impl KeyWriter {
     }
 
     /// Adds an argument as exactly one segment.
-    #[inline]
+    #[inline(always)]
     pub fn arg<T: KeyPart + ?Sized>(&mut self, arg: &T) {
         self.push(arg, false);
     }
@@ -107,7 +107,7 @@ impl KeyWriter {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn push<T: Serialize + ?Sized>(&mut self, value: &T, spread: bool) {
         self.spell_number();
         self.text.push(b':');
@@ -146,7 +146,7 @@ pub(crate) fn id_hash<T: Serialize + ?Sized>(id: &T) -> Result<u128, KeyError> {
     Ok(xxh3_128(bare.strip_prefix(b"~").unwrap_or(bare)))
 }
 
-#[inline]
+#[inline(always)]
 fn write<T: Serialize + ?Sized>(
     out: &mut Buffer,
     value: &T,

@@ -44,11 +44,13 @@ pub(crate) struct Terms {
     pub(crate) tags: TagStamp,
 }
 
+/// In this order, what a hit reads takes the fewest cache lines.
+#[repr(C)]
 struct Copy {
-    key: Key,
-    terms: Terms,
-    touched: AtomicU32,
     value: Value,
+    touched: AtomicU32,
+    terms: Terms,
+    key: Key,
 }
 
 #[derive(Clone)]
