@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use smallvec::SmallVec;
 
 use super::claim::MARGIN;
@@ -166,8 +167,14 @@ impl Call {
         }
     }
 
-    /// Waits for a fill. An error is only possible for `refresh` and `put`.
-    pub(crate) async fn confirm(
+    /// Waits for a fill. What `refresh` cannot deliver is queued, and its caller wants the result.
+    #[inline(never)]
+    pub(crate) fn finish(&mut self, filling: Filling) -> BoxFuture<'_, ()> {
+        Box::pin(async { drop(self.confirm(filling).await) })
+    }
+
+    /// An error is only possible for `refresh` and `put`.
+    async fn confirm(
         &mut self,
         Filling { sent, writes, owed }: Filling,
     ) -> Result<(), crate::Error> {

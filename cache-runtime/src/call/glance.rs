@@ -12,6 +12,8 @@ use crate::policy::Instance;
 use crate::stats::Count;
 use crate::store::{Replies, Reply};
 
+type Take<'a> = dyn FnMut(usize, Option<Body<&[u8]>>, Limits) -> bool + 'a;
+
 pub(crate) struct Glance {
     pub(crate) cache: Cow<'static, Cache>,
     pub(crate) instance: &'static Instance,
@@ -26,11 +28,7 @@ impl Glance {
     }
 
     /// Offers each fresh entry to `take`, by its place, and returns a call for those not taken.
-    pub(crate) fn sift(
-        &self,
-        replies: Replies,
-        mut take: impl FnMut(usize, Option<Body<&[u8]>>, Limits) -> bool,
-    ) -> Option<Box<Call>> {
+    pub(crate) fn sift(&self, replies: Replies, take: &mut Take<'_>) -> Option<Box<Call>> {
         let (counters, count) = (&self.cache.function(self.instance).counters, replies.len());
         let mut rest = None;
         for (place, (key, reply)) in replies.with_keys().enumerate() {

@@ -1,14 +1,14 @@
 //! Running the body: past the limits, inside its context, with its leases kept alive.
 
 use std::future::poll_fn;
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{self, Poll};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use tokio::time::{Instant, sleep, timeout};
-use tracing::{Instrument, Span};
+use tracing::Span;
 
 use super::slot::Claim;
 use super::{Call, Purpose};
@@ -28,6 +28,31 @@ pub(super) struct Running {
     /// Changes if this process invalidates an old value that the load could fall back on.
     pub(super) backups: u64,
     pub(super) frame: Arc<Frame>,
+}
+
+/// The part of running a body that does not depend on its type, and so is compiled once.
+struct Runner<'a> {
+    call: &'a Call,
+    span: Span,
+    /// Made when the body first waits: one that is ready at once needs no timer.
+    supervisor: Option<BoxFuture<'a, ()>>,
+}
+
+impl Runner<'_> {
+    /// Ready when the body is, or when its time is up.
+    #[inline(never)]
+    fn poll(
+        &mut self,
+        cx: &mut task::Context<'_>,
+        body: &mut dyn FnMut(&mut task::Context<'_>) -> Poll<()>,
+    ) -> Poll<()> {
+        let load = self.call.running.as_ref().map(|running| running.frame.clone());
+        let context = Context { load, refresh: None, ..Context::current() };
+        if self.span.in_scope(|| context.enter(|| body(cx))).is_ready() {
+            return Poll::Ready(());
+        }
+        self.supervisor.get_or_insert_with(|| self.call.supervise()).as_mut().poll(cx)
+    }
 }
 
 impl Call {
@@ -79,30 +104,26 @@ impl Call {
 
     /// Returns `None` if the body outlasts its time, and has been dropped.
     pub(crate) async fn run<F: Future>(&self, body: F) -> Option<F::Output> {
-        let (context, span) = self.begin_load();
-        let mut body = pin!(context.scope(body).instrument(span));
-        // A body that is ready at once needs no timer.
-        let mut supervisor: Option<BoxFuture<'_, ()>> = None;
-        poll_fn(|cx| match body.as_mut().poll(cx) {
-            Poll::Ready(output) => Poll::Ready(Some(output)),
-            Poll::Pending => {
-                Pin::new(supervisor.get_or_insert_with(|| self.supervise())).poll(cx).map(|()| None)
-            }
+        let (mut runner, mut body) = (self.runner(), pin!(body));
+        poll_fn(|cx| {
+            let mut output = None;
+            let mut step = |cx: &mut task::Context<'_>| {
+                body.as_mut().poll(cx).map(|ready| output = Some(ready))
+            };
+            runner.poll(cx, &mut step).map(|()| output)
         })
         .await
     }
 
-    fn begin_load(&self) -> (Context, Span) {
+    fn runner(&self) -> Runner<'_> {
         self.count(Count::Load);
-        let background = self.purpose == Purpose::Background;
         let span = tracing::info_span!(
             "cache_load",
             name = self.instance.label(),
             keys = self.open_keys().count(),
-            background
+            background = self.purpose == Purpose::Background
         );
-        let load = self.running.as_ref().map(|running| running.frame.clone());
-        (Context { load, refresh: None, ..Context::current() }, span)
+        Runner { call: self, span, supervisor: None }
     }
 
     /// Ends when the load has run out of time.

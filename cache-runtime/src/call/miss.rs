@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::slot::{Claim, Offer, State};
@@ -11,6 +12,7 @@ use crate::context::Context;
 use crate::guard::{Boarding, Landing, Run, Seat, Signal};
 use crate::policy::Guard;
 use crate::stats::Count;
+use crate::store::Sent;
 
 /// A waiter reads again after an eighth of the time it has waited, within these bounds.
 const POLL: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(50));
@@ -236,8 +238,17 @@ impl Call {
         None
     }
 
+    /// Waits for a failed load's leases to be released. Returns whether stale values are on offer.
+    #[inline(never)]
+    pub(crate) fn recover(&mut self, released: Sent) -> BoxFuture<'_, bool> {
+        Box::pin(async {
+            released.replies(&self.cache.0.store).await;
+            self.recheck_backups().await
+        })
+    }
+
     /// Offers stale values, after making sure that none has been invalidated since it was read.
-    pub(crate) async fn recheck_backups(&mut self) -> bool {
+    async fn recheck_backups(&mut self) -> bool {
         if !self.has_backups() {
             return false;
         }

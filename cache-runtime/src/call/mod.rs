@@ -21,6 +21,7 @@ mod slot;
 use std::borrow::Cow;
 use std::time::{Duration, Instant};
 
+use futures_util::future::BoxFuture;
 use smallvec::SmallVec;
 
 pub(crate) use self::fill::{Filling, Keep, Loaded};
@@ -106,7 +107,13 @@ impl Call {
         })
     }
 
-    pub(crate) async fn advance(&mut self) -> Step {
+    /// Boxed, as are the other futures that generic code awaits, so that it is compiled only here.
+    #[inline(never)]
+    pub(crate) fn advance(&mut self) -> BoxFuture<'_, Step> {
+        Box::pin(self.steps())
+    }
+
+    async fn steps(&mut self) -> Step {
         loop {
             if std::mem::take(&mut self.unread) {
                 if !std::mem::take(&mut self.glanced) {
@@ -125,8 +132,7 @@ impl Call {
                 }
                 return Step::Found;
             }
-            // Boxed, so that the future of a call that hits stays small.
-            if let Some(step) = Box::pin(self.miss()).await {
+            if let Some(step) = self.miss().await {
                 return step;
             }
         }

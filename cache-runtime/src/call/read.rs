@@ -113,7 +113,7 @@ impl Call {
     }
 
     /// Keeps the value of a slot's offer in the near tier, if it is fresh and will be watched.
-    pub(crate) fn keep_near(&mut self, index: usize, copy: impl FnOnce() -> (Value, usize)) {
+    pub(crate) fn keep_near(&mut self, index: usize, copy: &dyn Fn() -> (Value, usize)) {
         let (local, slot) = (&self.cache.0.local, &mut self.slots[index]);
         let State::Offered(Offer::Stored { standing: Standing::Fresh, .. }) = slot.state else {
             return;

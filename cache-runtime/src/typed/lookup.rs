@@ -54,7 +54,7 @@ impl<T> Lookup<T> {
                 Route::Done => return false,
                 Route::Glancing(glance, sent) => {
                     let replies = std::mem::take(sent).replies(&glance.cache.0.store).await;
-                    let rest = glance.sift(replies, |place, body, limits| {
+                    let rest = glance.sift(replies, &mut |place, body, limits| {
                         self.found[place] = self.values.read(body, self.takes_absent, limits);
                         self.found[place].is_some()
                     });
@@ -89,7 +89,7 @@ impl<T> Lookup<T> {
                 continue;
             };
             if let (true, Some(copier)) = (call.near, &self.values.near) {
-                call.keep_near(index, || copier.pack(value.as_ref()));
+                call.keep_near(index, &|| copier.pack(value.as_ref()));
             }
             call.accept(index);
             self.found[call.slots[index].place] = Some(value);
@@ -162,13 +162,11 @@ impl<T> Lookup<T> {
         let call = self.call();
         match sequel {
             Sequel::Fill(filling, held) => {
-                // What `refresh` cannot deliver is queued, and its caller wants the result.
-                let _ = call.confirm(filling).await;
+                call.finish(filling).await;
                 Ok(held.map_or_else(|| assemble(self, state), H::release))
             }
             Sequel::Fail(released, failure) => {
-                released.replies(&call.cache.0.store).await;
-                if Box::pin(call.recheck_backups()).await && self.decode_offers() {
+                if call.recover(released).await && self.decode_offers() {
                     return Ok(assemble(self, state));
                 }
                 failure.map(H::release)

@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 use super::lookup::Lookup;
 use super::{Returns, Values};
 use crate::Cache;
-use crate::act::{Probe, Target};
-use crate::call::{Call, Details, Glance, Purpose, Slot};
+use crate::act::Target;
+use crate::call::{Call, Details, Glance, Loaded, Purpose, Slot};
+use crate::codec::{Body, Limits};
 use crate::context::{self, Context};
 use crate::key::{self, KeyWriter};
 use crate::near::{self, Near, Parts};
@@ -44,11 +45,6 @@ pub(super) enum Route {
 
 impl Request<'_> {
     #[inline]
-    fn instance<T>(&self) -> &'static Instance {
-        self.site.instance(&self.names, std::any::type_name::<T>())
-    }
-
-    #[inline]
     fn is_wanted(&self) -> bool {
         self.wanted && !self.ttl.is_zero()
     }
@@ -81,80 +77,99 @@ pub fn near_hit<K: Returns>(
     Context::with(|context| {
         let cache = context.choose(request.cache).filter(|_| request.is_wanted())?;
         let near = cache.0.local.near().filter(|_| context.is_plain())?;
+        let instance = request.site.instance(&request.names, std::any::type_name::<K::Value>());
         let mut writer = KeyWriter::default();
         key(&mut writer);
         let unpack = |copy: &_| unpack(copy, K::HAS_ABSENT, &mut found);
-        find_near(cache, near, request.instance::<K::Value>(), &mut writer, unpack).then_some(())
+        find_near(cache, near, instance, &mut writer, unpack).then_some(())
     })?;
     K::join(found?)
 }
 
+type Unpack<'a> = dyn FnMut(usize, &near::Value) -> bool + 'a;
+
+/// What [`choose`] needs of the value's type. It is compiled once, and not for each function.
+struct Typed<'a> {
+    name: &'static str,
+    /// Takes a near copy for a place, if it will do.
+    unpack: Option<&'a mut Unpack<'a>>,
+    /// What the function would store for a value that `put` has encoded.
+    adopt: &'a dyn Fn(&Body, Limits) -> Option<Loaded>,
+}
+
 impl<T> Lookup<T> {
-    #[inline]
     pub(super) fn begin(&mut self, request: &Request<'_>, entries: &Entries<'_>) {
-        Context::with(|context| self.begin_in(context, request, entries));
+        let values = &self.values;
+        let mut unpack = |place: usize, copy: &_| {
+            let found = &mut self.found[place];
+            values.near.as_ref().is_some_and(|near| (near.unpack)(copy, self.takes_absent, found))
+        };
+        let adopt = |body: &Body, limits| {
+            Some(values.encode(Some(&(values.decode)(body.lend(), limits)?), limits))
+        };
+        let unpack = values.near.is_some().then_some(&mut unpack as _);
+        let mut typed = Typed { name: std::any::type_name::<T>(), unpack, adopt: &adopt };
+        self.route = choose(request, entries, &mut typed);
     }
+}
 
-    fn begin_in(&mut self, context: &Context, request: &Request<'_>, entries: &Entries<'_>) {
-        let (instance, cache) = (request.instance::<T>(), context.choose(request.cache));
-        if let Some(probe) = &context.probe {
-            return self.answer_probe(probe, cache, instance, request, entries);
-        }
-        let replace = context.refresh.as_ref().is_some_and(|wanted| wanted.take(instance));
-        let Some(cache) = cache.filter(|_| request.is_wanted()) else { return };
-        if context.bypass {
-            if let (true, Some(transaction)) = (replace, &context.transaction) {
-                transaction.defer(whole_call(cache, instance, request, entries).owed());
-            }
-            return;
-        }
+#[inline(never)]
+fn choose(request: &Request<'_>, entries: &Entries<'_>, typed: &mut Typed<'_>) -> Route {
+    Context::with(|context| choose_in(context, request, entries, typed))
+}
 
-        // A load that read a lagging near copy could store what it derived for much longer.
-        let plain = !replace && context.load.is_none();
-        let near = self.values.near.filter(|_| plain);
-        let near = near.and_then(|copier| Some((copier, cache.0.local.near()?)));
-        if plain
-            && near.is_none()
-            && let Some(route) = glance(cache, instance, request, entries)
-        {
-            return self.route = route;
-        }
-        let mut rest = None;
-        for (place, found) in self.found.iter_mut().enumerate() {
-            if let Some((copier, near)) = near {
-                let unpack = |copy: &_| (copier.unpack)(copy, self.takes_absent, found);
-                if find_near(cache, near, instance, &mut entries.write(place), unpack) {
-                    continue;
-                }
-            }
-            let call = rest.get_or_insert_with(|| {
-                let mut call = new_call(cache, instance, request, entries.count - place);
-                call.near = near.is_some();
-                call.purpose = if replace { Purpose::Replace } else { Purpose::Read };
-                call
-            });
-            add_slot(call, place, entries, context);
-        }
-        self.route = rest.map_or(Route::Done, Route::Cached);
-    }
-
-    #[cold]
-    fn answer_probe(
-        &mut self,
-        probe: &Probe,
-        cache: Option<&Cache>,
-        instance: &'static Instance,
-        request: &Request<'_>,
-        entries: &Entries<'_>,
-    ) {
+fn choose_in(
+    context: &Context,
+    request: &Request<'_>,
+    entries: &Entries<'_>,
+    typed: &mut Typed<'_>,
+) -> Route {
+    let instance = request.site.instance(&request.names, typed.name);
+    let cache = context.choose(request.cache);
+    if let Some(probe) = &context.probe {
         let call = cache.map(|cache| whole_call(cache, instance, request, entries));
-        let proposal = call.as_ref().zip(probe.proposal(instance)).and_then(|(call, body)| {
-            let value = (self.values.decode)(body.lend(), call.limits())?;
-            request.wanted.then(|| self.values.encode(Some(&value), call.limits()))
-        });
+        let proposal = call.as_ref().zip(probe.proposal(instance)).filter(|_| request.wanted);
+        let proposal = proposal.and_then(|(call, body)| (typed.adopt)(body, call.limits()));
         probe.answer(Target { instance, call, proposal });
-        self.route = Route::Probed;
+        return Route::Probed;
     }
+    let replace = context.refresh.as_ref().is_some_and(|wanted| wanted.take(instance));
+    let Some(cache) = cache.filter(|_| request.is_wanted()) else { return Route::Direct };
+    if context.bypass {
+        if let (true, Some(transaction)) = (replace, &context.transaction) {
+            transaction.defer(whole_call(cache, instance, request, entries).owed());
+        }
+        return Route::Direct;
+    }
+
+    // A load that read a lagging near copy could store what it derived for much longer.
+    let plain = !replace && context.load.is_none();
+    let unpack = typed.unpack.as_mut().filter(|_| plain);
+    let mut near = unpack.and_then(|unpack| Some((unpack, cache.0.local.near()?)));
+    if plain
+        && near.is_none()
+        && let Some(route) = glance(cache, instance, request, entries)
+    {
+        return route;
+    }
+    let mut rest = None;
+    for place in 0..entries.count {
+        if let Some((unpack, near)) = &mut near
+            && find_near(cache, near, instance, &mut entries.write(place), |copy| {
+                unpack(place, copy)
+            })
+        {
+            continue;
+        }
+        let call = rest.get_or_insert_with(|| {
+            let mut call = new_call(cache, instance, request, entries.count - place);
+            call.near = near.is_some();
+            call.purpose = if replace { Purpose::Replace } else { Purpose::Read };
+            call
+        });
+        add_slot(call, place, entries, context);
+    }
+    rest.map_or(Route::Done, Route::Cached)
 }
 
 /// `unpack` says whether it took the copy.

@@ -28,6 +28,7 @@ mod vitals;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use tokio::sync::{Notify, oneshot};
 
 use self::node::Node;
@@ -179,6 +180,14 @@ fn number(ops: &mut Ops) {
 }
 
 impl Shares {
+    #[cold]
+    fn rerouting(mut ops: Ops, redis: &Redis) -> Box<Self> {
+        number(&mut ops);
+        let mut shares = Box::<Self>::default();
+        shares.send(ops, |op| redis.reroute(op));
+        shares
+    }
+
     /// Sends each node its share in one request.
     fn send(&mut self, ops: Ops, mut route: impl FnMut(&mut Op) -> Option<Arc<Node>>) {
         let mut shares = Vec::<(Arc<Node>, Ops)>::new();
@@ -196,7 +205,12 @@ impl Shares {
     }
 
     /// Follows redirects, and puts the ops back in order.
-    async fn gather(mut self: Box<Self>, redis: &Redis) -> Ops {
+    #[inline(never)]
+    fn gather(self: Box<Self>, redis: &Redis) -> BoxFuture<'_, Ops> {
+        Box::pin(self.follow(redis))
+    }
+
+    async fn follow(mut self: Box<Self>, redis: &Redis) -> Ops {
         for hop in 0..=MAX_HOPS {
             let mut answered = Ops::new();
             for share in std::mem::take(&mut self.sent) {
@@ -214,16 +228,13 @@ impl Sent {
         let shares = match self {
             Self::Split(shares) => shares,
             Self::Whole(answered) => {
-                let mut ops = answered.await.unwrap_or_default();
+                let ops = answered.await.unwrap_or_default();
                 if ops.iter().all(|op| op.trip.detour.is_none()) {
                     return ops;
                 }
-                number(&mut ops);
-                let mut shares = Box::<Shares>::default();
-                shares.send(ops, |op| redis.reroute(op));
-                shares
+                Shares::rerouting(ops, redis)
             }
         };
-        Box::pin(shares.gather(redis)).await
+        shares.gather(redis).await
     }
 }
