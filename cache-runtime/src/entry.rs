@@ -142,7 +142,7 @@ impl<B: Buf + Deref<Target = [u8]>> Record<B> {
         let (stored_at, fresh_until) = (fields.get_uint(TIME_LEN), fields.get_uint(TIME_LEN));
         entry.advance(HEAD_LEN + RECORD_LEN);
         let body = match kind {
-            ABSENT if entry.is_empty() => None,
+            ABSENT if entry.is_empty() && outline == 0 => None,
             PLAIN | COMPRESSED => {
                 Some(Body { bytes: entry, compressed: kind == COMPRESSED, outline })
             }

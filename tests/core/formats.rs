@@ -134,3 +134,11 @@ async fn entries_of_earlier_builds_open() {
     }
     assert_eq!(stats(&redis.cache, "user").loads, 0);
 }
+
+#[tokio::test]
+async fn an_absence_with_an_outline_is_damaged() {
+    let (redis, mut entry) = (Redis::start().await, bytes(ENTRIES[0]));
+    entry[TIMES.start - 1] = 1;
+    redis.set("cache:user:1", &entry);
+    assert_eq!(redis.run(user(1)).await, user_of(1));
+}

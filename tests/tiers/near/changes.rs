@@ -174,3 +174,20 @@ async fn a_simulated_outage_switches_the_tier_off() {
     let _outage = rows.0.cache.simulate_outage();
     assert_eq!(rows.find(1).await, Ok(Some(row)));
 }
+
+/// Redis 6.2 reports such a key in the middle of its answer to an `MGET`.
+#[tokio::test]
+async fn a_watched_key_that_is_found_expired_does_not_shift_its_neighbours() {
+    let server = testbed::Server::builder().config("hz 1").start();
+    let rows = Rows::new(&support::connect(server.url()).await);
+    for first in [10, 20, 30] {
+        let ids = Vec::from_iter(first..first + 4);
+        let expected = rows.0.rows(&ids).await;
+        rows.find_many(ids.clone()).await.unwrap();
+        server.run(&["PEXPIRE", &format!("cache:row:{first}"), "50"]);
+        rows.find(first).await.unwrap();
+        tokio::time::sleep(std::time::Duration::from_millis(60)).await;
+        assert_eq!(rows.find_far(ids).await, expected);
+    }
+    assert_eq!(rows.0.cache.stats().get("row").unwrap().not_stored.unavailable, 0);
+}

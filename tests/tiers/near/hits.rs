@@ -95,7 +95,7 @@ async fn a_hit_asks_redis_nothing() {
     for _ in 0..100 {
         assert_eq!(rows.tagged(1).await, Ok(Some(Row { id: 1, version: 1 })));
     }
-    assert_eq!(server.command_calls("mget"), 0);
+    assert_eq!(server.command_calls("mget") + server.command_calls("getrange"), 0);
 }
 
 #[tokio::test]

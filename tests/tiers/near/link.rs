@@ -28,7 +28,10 @@ async fn a_reply_that_a_push_has_outdated_makes_no_copy() {
         let mut reading = Box::pin(rows.tagged(1));
         assert!(poll!(&mut reading).is_pending());
         held.sprung().await;
-        eventually("Redis to answer the read", async || server.command_calls("mget") > 0).await;
+        eventually("Redis to answer the read", async || {
+            server.command_calls("mget") + server.command_calls("getrange") > 0
+        })
+        .await;
         let (row, sentry) = (rows.0.update(1), rows.0.update(2));
         server.run(&["DEL", outdated, "cache:row:2"]);
         held.release();

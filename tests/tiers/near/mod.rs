@@ -40,6 +40,11 @@ impl Rows {
         self.0.rows(&ids).await
     }
 
+    #[cached(name = "row", ttl = "1h", null_ttl = "1h", batch = ids)]
+    async fn find_far(&self, ids: Vec<i64>) -> Result<HashMap<i64, Row>, Failure> {
+        self.0.rows(&ids).await
+    }
+
     #[cached(name = "tagged", ttl = "1h", near = true, tags("row:{id}", "rows"))]
     async fn tagged(&self, id: i64) -> Found {
         self.0.row(id).await

@@ -33,6 +33,9 @@ pub(super) struct Batch {
 impl Batch {
     pub(super) fn new(requests: Vec<Request>, dialect: &mut Dialect) -> (Self, Pipeline) {
         let ops: usize = requests.iter().map(|request| request.ops.len()).sum();
+        let mut all = requests.iter().flat_map(|request| &request.ops);
+        dialect.has_watched = dialect.has_watched
+            || (dialect.pushes_into_arrays && all.any(|op| Verb::of(op, dialect).watches()));
         let mut lanes: [Vec<_>; Verb::LANES] = Default::default();
         for (at, request) in requests.iter().enumerate() {
             for (index, op) in request.ops.iter().enumerate() {
@@ -49,7 +52,7 @@ impl Batch {
             let first = batch.op(start);
             let verb = Verb::of(first, dialect);
             let end = batch.end_of_run(start, verb, dialect);
-            let prefaced = first.trip.asking || verb == Verb::Get { watch: true };
+            let prefaced = first.trip.asking || verb.watches();
             if first.trip.asking {
                 pipeline.cmd("ASKING");
             } else if prefaced {
@@ -122,12 +125,12 @@ impl Batch {
         let mut answers = answers.into_iter();
         for Command { verb, ops, prefaced } in std::mem::take(&mut self.commands) {
             let accepted = prefaced && matches!(answers.next(), Some(Value::Okay));
-            let watch = (accepted && verb == Verb::Get { watch: true }).then_some(watch);
+            let watch = (accepted && verb.watches()).then_some(watch);
             let read =
                 |bytes| Ok(Reply::Read(Reading { bytes, watch: watch.cloned(), ..blank.clone() }));
             match (verb, answers.next().unwrap_or_default()) {
                 (_, Value::ServerError(error))
-                    if error.code() == "WRONGTYPE" && verb == Verb::Slice =>
+                    if error.code() == "WRONGTYPE" && verb.is_range() =>
                 {
                     self.settle(ops.start, read(Bytes::new()));
                 }
@@ -135,7 +138,9 @@ impl Batch {
                     let outcome = verdict.judge(error.code(), error.details().unwrap_or_default());
                     ops.for_each(|position| self.settle(position, outcome.clone()));
                 }
-                (Verb::Get { .. }, Value::Array(values)) => {
+                (Verb::Get { .. }, Value::Array(values))
+                    if !values.iter().any(|value| matches!(value, Value::Push { .. })) =>
+                {
                     let mut values = values.into_iter();
                     let mut position = ops.start;
                     while position < ops.end {
@@ -154,7 +159,7 @@ impl Batch {
                 (Verb::Replace | Verb::Amend, Value::Array(failures)) => {
                     self.answer_swaps(ops, &failures, &mut verdict)
                 }
-                (Verb::Slice, Value::BulkString(bytes)) => {
+                (_, Value::BulkString(bytes)) if verb.is_range() => {
                     self.settle(ops.start, read(bytes.into()))
                 }
                 (Verb::Create, Value::Okay) => self.settle(ops.start, Ok(Reply::Wrote(true))),
@@ -163,7 +168,11 @@ impl Batch {
                     let wrote = Reply::Wrote(verb == Verb::Delete || count > 0);
                     ops.for_each(|position| self.settle(position, Ok(wrote.clone())));
                 }
-                _ => verdict.unfit = Some("the server's answer does not fit the command".into()),
+                _ => {
+                    // The later answers may be other commands'.
+                    verdict.unfit = Some("the server's answer does not fit the command".into());
+                    break;
+                }
             }
         }
         verdict

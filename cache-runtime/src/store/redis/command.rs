@@ -14,6 +14,8 @@ static HASHES: Lazy<[String; 2]> =
 pub(super) enum Verb {
     Get {
         watch: bool,
+        /// Whether it is one key's `GETRANGE`, whose answer is no array, and not an `MGET`.
+        alone: bool,
     },
     Slice,
     /// A swap that expects nothing at the key. `SET NX` is a third cheaper than the script, which
@@ -33,6 +35,9 @@ pub(super) struct Dialect {
     /// A cluster takes only one slot's keys in a command, and neighbours seldom share a slot.
     pub(super) merges: bool,
     pub(super) tracking: bool,
+    /// See [`Connection`](super::dial::Connection).
+    pub(super) pushes_into_arrays: bool,
+    pub(super) has_watched: bool,
     pub(super) known_scripts: [bool; 2],
 }
 
@@ -42,7 +47,8 @@ impl Verb {
     pub(super) fn of(op: &Op, dialect: &Dialect) -> Self {
         match &op.action {
             Action::Get { watch } => {
-                Self::Get { watch: *watch && dialect.tracking && !op.trip.asking }
+                let watch = *watch && dialect.tracking && !op.trip.asking;
+                Self::Get { watch, alone: dialect.pushes_into_arrays && dialect.has_watched }
             }
             Action::Slice { .. } => Self::Slice,
             Action::Swap { expect, change: Change::Set { ttl: Some(_), .. } }
@@ -64,13 +70,21 @@ impl Verb {
             Self::Create | Self::Delete | Self::Bits => 0,
             Self::Replace => 1,
             Self::Amend => 2,
-            Self::Get { watch } => 3 + usize::from(watch),
+            Self::Get { watch, .. } => 3 + usize::from(watch),
             Self::Slice => 5,
         }
     }
 
+    pub(super) fn watches(self) -> bool {
+        matches!(self, Self::Get { watch: true, .. })
+    }
+
+    pub(super) fn is_range(self) -> bool {
+        matches!(self, Self::Slice | Self::Get { alone: true, .. })
+    }
+
     pub(super) fn merges(self) -> bool {
-        matches!(self, Self::Get { .. } | Self::Replace | Self::Amend | Self::Delete)
+        matches!(self, Self::Get { alone: false, .. } | Self::Replace | Self::Amend | Self::Delete)
     }
 
     /// The command for `count` ops of this verb.
@@ -86,8 +100,8 @@ impl Verb {
         };
         let mut command = Cmd::with_capacity(5 + args * count, 64 + bytes * count);
         match self {
-            Self::Get { .. } => command.arg("MGET"),
-            Self::Slice => command.arg("GETRANGE"),
+            Self::Get { alone: false, .. } => command.arg("MGET"),
+            Self::Get { .. } | Self::Slice => command.arg("GETRANGE"),
             Self::Create => command.arg("SET"),
             Self::Delete => command.arg("UNLINK"),
             // `EVAL` also loads the script, on this node alone.
@@ -113,6 +127,7 @@ impl Verb {
     /// What follows the keys, for one op.
     fn arguments<'a>(self, command: &'a mut Cmd, action: &Action) -> &'a mut Cmd {
         match action {
+            Action::Get { .. } if self.is_range() => command.arg(0).arg(-1),
             Action::Get { .. } | Action::Delete => command,
             Action::Slice { start, len } => command.arg(start).arg(start + len - 1),
             Action::Swap { expect, change } => {

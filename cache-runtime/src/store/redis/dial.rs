@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicUsize;
 use futures_util::future::BoxFuture;
 use redis::aio::MultiplexedConnection;
 use redis::{
-    AsyncConnectionConfig, Cmd, ErrorKind, Pipeline, ProtocolVersion, PushInfo, PushKind,
+    AsyncConnectionConfig, Cmd, ErrorKind, InfoDict, Pipeline, ProtocolVersion, PushInfo, PushKind,
     RedisConnectionInfo, RedisError, Value,
 };
 
@@ -82,6 +82,9 @@ pub(super) struct Connection {
     pub(super) driver: BoxFuture<'static, ()>,
     /// Whether the server pushes changes of the keys that this connection asks it to watch.
     pub(super) tracking: bool,
+    /// Before 7.0, Redis writes the push for a key that has expired into the middle of the `MGET`
+    /// that finds it so. That would deal every later value to the wrong key.
+    pub(super) pushes_into_arrays: bool,
     alert: Alert,
 }
 
@@ -96,12 +99,7 @@ impl Dialer {
         if observer.is_some() {
             match self.open(address, observer, traffic).await {
                 Ok(mut connection) => {
-                    let mut track = redis::cmd("CLIENT");
-                    connection.tracking =
-                        match connection.ask(track.arg(&["TRACKING", "ON", "OPTIN"])).await {
-                            Err(down @ Trouble::Down(_)) => return Err(down),
-                            answer => answer.is_ok(),
-                        };
+                    connection.start_tracking().await?;
                     return Ok(connection);
                 }
                 Err(down @ Trouble::Down(_)) => return Err(down),
@@ -133,7 +131,13 @@ impl Dialer {
         let (commands, driver) = MultiplexedConnection::new_with_config(&login, socket, config)
             .await
             .map_err(|error| Trouble::from(error).or_alert(&alert))?;
-        Ok(Connection { commands, driver: Box::pin(driver), tracking: false, alert })
+        Ok(Connection {
+            commands,
+            driver: Box::pin(driver),
+            tracking: false,
+            pushes_into_arrays: true,
+            alert,
+        })
     }
 }
 
@@ -153,6 +157,23 @@ fn report(observer: &dyn Observer, push: PushInfo) {
 }
 
 impl Connection {
+    /// A refusal is no error.
+    async fn start_tracking(&mut self) -> Result<(), Trouble> {
+        let mut both = Pipeline::new();
+        both.cmd("CLIENT").arg(&["TRACKING", "ON", "OPTIN"]).cmd("INFO").arg("server");
+        let mut answers = self.ask_all(&both).await?.into_iter();
+        self.tracking = match answers.next().unwrap_or_default().extract_error().map_err(Into::into)
+        {
+            Err(down @ Trouble::Down(_)) => return Err(down),
+            answer => answer.is_ok(),
+        };
+        let info = answers.next().and_then(|info| redis::from_redis_value::<InfoDict>(info).ok());
+        let version = info.and_then(|info| info.get::<String>("redis_version"));
+        let major = version.and_then(|version| version.split('.').next()?.parse::<u32>().ok());
+        self.pushes_into_arrays = major.is_none_or(|major| major < 7);
+        Ok(())
+    }
+
     /// After a [`Trouble::Down`] the connection must be dropped.
     pub(super) async fn ask(&mut self, command: &Cmd) -> Result<Value, Trouble> {
         let mut pipeline = Pipeline::new();

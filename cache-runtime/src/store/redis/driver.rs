@@ -83,6 +83,8 @@ pub(super) fn drive(
                     dialect: Dialect {
                         merges: !settings.cluster,
                         tracking: connection.tracking,
+                        pushes_into_arrays: connection.pushes_into_arrays,
+                        has_watched: false,
                         known_scripts: [false; 2],
                     },
                     link: link.clone(),
