@@ -137,3 +137,21 @@ async fn an_invalidation_that_redis_refuses_is_queued_until_it_is_taken() {
     repo.until_ready().await;
     assert_eq!(server.keys(&key(1)), [""; 0]);
 }
+
+#[tokio::test]
+async fn a_key_whose_invalidation_is_queued_still_honours_those_of_other_processes() {
+    let server = Server::builder().config("user app on >secret ~* +@all -unlink").start();
+    let repo = Repo::at(format!("redis://app:secret@{}", server.address())).await;
+    let peer = repo.peer(&support::connect(server.url()).await);
+    assert!(invalidate(repo.find(1)).await.unwrap_err().is_queued());
+
+    let mut gate = repo.gate();
+    let old = repo.spawn_find(1);
+    gate.reached().await;
+    repo.update(1);
+    invalidate(peer.find(1)).await.unwrap();
+    let later = repo.spawn_find(1);
+    repo.until_waiting(1).await;
+    gate.answer();
+    assert_eq!((old.await.unwrap(), later.await.unwrap()), (found(1, 1), found(1, 2)));
+}

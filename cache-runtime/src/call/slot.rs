@@ -217,7 +217,8 @@ impl Slot {
         let token = match (self.claim, &self.seen) {
             (Claim::Owned(head) | Claim::Shared(head), _) => head.token,
             (Claim::Unfenced, _) => return None,
-            (Claim::None, None) => return Some(self.stamp),
+            // Only in an outage may a load be shared without hearing of others' invalidations.
+            (Claim::None, None) => return (!self.withheld).then_some(self.stamp),
             (Claim::None, Some(_)) => self.head()?.token,
         };
         Some(token ^ self.tag_proof()?)
