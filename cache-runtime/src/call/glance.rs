@@ -40,9 +40,7 @@ impl Glance {
                 continue;
             }
             let call = rest.get_or_insert_with(|| {
-                let mut call = Call::new(self.cache.clone(), self.instance, self.ttl, self.arrived);
-                call.slots.reserve_exact(count - place);
-                call
+                Call::new(self.cache.clone(), self.instance, self.ttl, self.arrived, count - place)
             });
             call.adopt(Slot::new(key, place, "", |_| ()), reply);
         }

@@ -88,6 +88,7 @@ impl Call {
         instance: &'static Instance,
         ttl: Duration,
         arrived: Instant,
+        slots: usize,
     ) -> Box<Self> {
         Box::new(Self {
             cache,
@@ -95,7 +96,7 @@ impl Call {
             ttl,
             purpose: Purpose::Read,
             near: false,
-            slots: SmallVec::new(),
+            slots: SmallVec::with_capacity(slots),
             arrived,
             unread: true,
             glanced: false,
@@ -192,7 +193,7 @@ impl Call {
     pub(crate) fn background_refresh(&mut self) -> Option<Box<Self>> {
         let first = self.slots.iter().find(|slot| slot.is_due())?;
         let permit = self.cache.0.refreshes.begin(&first.key, self.policy().max_wait)?;
-        let mut refresh = Self::new(self.cache.clone(), self.instance, self.ttl, Instant::now());
+        let mut refresh = Self::new(self.cache.clone(), self.instance, self.ttl, Instant::now(), 0);
         refresh.slots = std::mem::take(&mut self.slots).into_iter().filter(Slot::is_due).collect();
         (refresh.purpose, refresh._refresh) = (Purpose::Background, Some(permit));
         (refresh.unread, refresh.counted) = (false, true);

@@ -61,7 +61,7 @@ impl Loan {
 }
 
 /// The latest loan from each function. An earlier one may be in use by a load that now waits too.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(crate) struct Loans(pub(crate) Vec<Loan>);
 
 impl Loans {

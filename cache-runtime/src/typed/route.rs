@@ -59,8 +59,7 @@ impl Entries<'_> {
     }
 
     fn key(&self, place: usize, cache: &Cache, instance: &Instance) -> Option<Key> {
-        let mut writer = KeyWriter::default();
-        (self.key)(place, &mut writer);
+        let mut writer = self.write(place);
         Some(key::entry_key(cache.prefix(), &instance.identity.stem, writer.finish().ok()?))
     }
 }
@@ -215,9 +214,7 @@ fn new_call(
     request: &Request<'_>,
     slots: usize,
 ) -> Box<Call> {
-    let mut call = Call::new(context::retain(cache), instance, request.ttl, Instant::now());
-    call.slots.reserve_exact(slots);
-    call
+    Call::new(context::retain(cache), instance, request.ttl, Instant::now(), slots)
 }
 
 fn add_slot(call: &mut Call, place: usize, entries: &Entries<'_>, context: &Context) {

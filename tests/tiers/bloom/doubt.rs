@@ -176,7 +176,7 @@ async fn an_insert_that_is_cut_off_is_made_good_even_after_a_rebuild_has_missed_
 }
 
 #[tokio::test]
-async fn a_cancelled_insert_drops_the_shard() {
+async fn a_cancelled_insert_hides_nothing() {
     let server = Server::start();
     let cache = connect(server.url()).await;
     let filter = built(&IDS, &cache).await;
