@@ -105,8 +105,8 @@ impl Head {
     }
 }
 
-impl Record {
-    pub(crate) fn write(&self, head: &Head) -> Bytes {
+impl<B: Deref<Target = [u8]>> Record<B> {
+    pub(crate) fn write(&self, head: &Head) -> Vec<u8> {
         let (kind, outline, body): (_, _, &[u8]) = match &self.body {
             None => (ABSENT, 0, &[]),
             Some(body) => {
@@ -122,7 +122,7 @@ impl Record {
         out.put_uint(self.stored_at, TIME_LEN);
         out.put_uint(self.fresh_until, TIME_LEN);
         out.put_slice(body);
-        out.into()
+        out
     }
 
     /// The size of the whole entry.

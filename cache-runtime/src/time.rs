@@ -10,7 +10,8 @@ pub(crate) const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 /// Rounds up, so that a span which is not zero stays so.
 pub(crate) fn millis(span: Duration) -> Millis {
-    span.min(LONGEST).as_nanos().div_ceil(1_000_000) as Millis
+    let span = span.min(LONGEST);
+    span.as_secs() * 1000 + Millis::from(span.subsec_nanos().div_ceil(1_000_000))
 }
 
 /// The system's tick-driven monotonic clock: a fifth of the cost of `Instant::now`, and up to

@@ -1,10 +1,12 @@
 //! Every kind of store, every way in which Redis fails, and the limits that protect the origin.
 
 mod cluster;
+mod cold;
 mod conformance;
 mod connecting;
 mod deployments;
 mod drills;
+mod fills;
 mod footprint;
 mod limits;
 mod nesting;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use smallvec::SmallVec;
 
+use super::life::Life;
 use super::slot::{Claim, State};
 use super::{Call, Purpose, Slot};
 use crate::entry::{Head, Stored};
@@ -13,8 +14,8 @@ use crate::stats::Count;
 use crate::store::{Change, Fault, Key, Op, Ops, Sent};
 use crate::time::{Millis, millis};
 
-/// A leased key and its tags outlive the lease by this much. A loader that was kept from renewing,
-/// as by a blocked thread, loses its exclusive right to load but can still fill.
+/// A leased key and its tags outlive the lease by at least this much. A loader that was kept from
+/// renewing, as by a blocked thread, loses its exclusive right to load but can still fill.
 pub(super) const MARGIN: Millis = 60_000;
 /// A call that loses this many races in a row loads without a lease.
 const MAX_LOSSES: u8 = 8;
@@ -51,17 +52,21 @@ impl Call {
             let kept = slot.head().filter(|old| {
                 !fresh_token && (keeps_record || (!seen.occupied && old.tags == tags))
             });
+            let now = seen.node_time();
             let head = Head {
                 token: kept.map_or_else(rand::random, |old| old.token),
                 holder: self.cache.0.tokens.holder(),
-                until: seen.node_time() + lease,
+                until: now + lease,
                 failures: kept.map_or(0, |old| old.failures),
                 subject: slot.subject(self.instance.shape),
                 tags,
             };
+            slot.life = Some(Life::of_value(self.instance.policy, self.ttl, now))
+                .filter(|life| !keeps_record && life.ttl >= Some(lease + MARGIN));
+            let ttl = slot.life.and_then(|life| life.ttl).unwrap_or(lease + MARGIN);
             let change = match keeps_record {
                 true => Change::Patch { head: head.bytes(), keep_for: lease + MARGIN },
-                false => Change::set(&head.bytes(), lease + MARGIN),
+                false => Change::set(&head.bytes(), ttl),
             };
             ops.push(match &seen.stored {
                 Stored::Entry(old) => Op::swap(&slot.key, &old.bytes(), change),
@@ -75,6 +80,9 @@ impl Call {
             asked.push(index);
         }
 
+        if ops.is_empty() {
+            return true;
+        }
         let mut complete = true;
         for (index, reply) in asked.into_iter().zip(self.cache.0.store.ask(ops).await) {
             let slot = &mut self.slots[index];
@@ -83,6 +91,7 @@ impl Call {
                     slot.state = State::Open;
                     self.count(Count::Refresh);
                 }
+                Ok(true) if slot.was_missing() => self.count(Count::MissesInARow),
                 Ok(true) => {}
                 Ok(false) if slot.is_open() => (slot.claim, complete) = (Claim::None, false),
                 Ok(false) => (slot.claim, slot.state) = (Claim::None, State::Settled),
@@ -197,6 +206,10 @@ impl Call {
 }
 
 impl Slot {
+    fn was_missing(&self) -> bool {
+        self.seen.as_ref().is_some_and(|seen| !seen.occupied) && self.head().is_none()
+    }
+
     fn is_claimable(&self) -> bool {
         self.is_unclaimed() || self.is_due()
     }

@@ -6,7 +6,8 @@ use futures_util::future::BoxFuture;
 use smallvec::SmallVec;
 
 use super::claim::MARGIN;
-use super::slot::Claim;
+use super::life::Life;
+use super::slot::{Claim, Seen};
 use super::{Call, Purpose, Slot};
 use crate::codec::{Body, Unstorable};
 use crate::entry::{Head, Record};
@@ -14,7 +15,7 @@ use crate::guard::{Landing, Parcel, Run};
 use crate::invalidation::Owed;
 use crate::stats::Count;
 use crate::store::{Change, Fault, Op, Ops, Sent};
-use crate::time::{Millis, millis};
+use crate::time::Millis;
 
 /// The tags of an entry with no TTL live this long past its freshness. When they lapse it is a miss.
 const TAG_GRACE: Millis = 7 * 24 * 3600 * 1000;
@@ -58,17 +59,19 @@ impl Call {
             (Ops::with_capacity(results.len()), SmallVec::new(), Vec::new());
         for (index, loaded) in results.iter().filter(|(index, _)| !self.slots[*index].private) {
             let slot = &self.slots[*index];
-            let plan = self.lifetimes(loaded);
+            let now = slot.seen.as_ref().map_or(0, Seen::node_time);
+            let usual = matches!(loaded, Loaded::Value(_, Keep::AsUsual));
+            let leased = slot.leased_life(now, self.cache.0.settings.lease).filter(|_| usual);
+            let plan = leased.map_or_else(|| self.life(loaded, now), Ok);
             let (Claim::Owned(head) | Claim::Shared(head), Some(seen)) = (slot.claim, &slot.seen)
             else {
                 self.count(plan.err().unwrap_or(Count::NotStoredUnavailable));
                 continue;
             };
             entries.push(match plan {
-                Ok((fresh_for, ttl)) => {
-                    let body = loaded.shareable().flatten().cloned();
-                    let (stored_at, tags) =
-                        (seen.node_time(), slot.tag_proof().unwrap_or_default());
+                Ok(Life { from: stored_at, fresh_for, ttl }) => {
+                    let body = loaded.shareable().flatten().map(Body::lend);
+                    let tags = slot.tag_proof().unwrap_or_default();
                     let record = Record {
                         body,
                         shape: self.instance.shape,
@@ -80,7 +83,14 @@ impl Call {
                         lives.push((slot, ttl.unwrap_or(fresh_for + TAG_GRACE) + MARGIN));
                     }
                     let bytes = record.write(&Head::with_token(rand::random()));
-                    Op::swap(&slot.key, &head.token_prefix(), Change::Set { bytes, ttl })
+                    match leased {
+                        // Redis is quicker to match the whole string than a part.
+                        Some(_) => Op::swap(&slot.key, &head.bytes(), Change::Overwrite(bytes)),
+                        None => {
+                            let change = Change::Set { bytes: bytes.into(), ttl };
+                            Op::swap(&slot.key, &head.token_prefix(), change)
+                        }
+                    }
                 }
                 Err(why) => {
                     self.count(why);
@@ -106,6 +116,7 @@ impl Call {
 
         let sent = self.cache.0.store.send(ops);
         self.share(results);
+        self.running = None;
         Filling { sent, writes, owed }
     }
 
@@ -113,18 +124,12 @@ impl Call {
         self.running.as_ref().is_some_and(|running| running.frame.is_degraded())
     }
 
-    /// How long a result is fresh, and how long the store keeps it.
-    fn lifetimes(&self, loaded: &Loaded) -> Result<(Millis, Option<Millis>), Count> {
+    fn life(&self, loaded: &Loaded, from: Millis) -> Result<Life, Count> {
         let policy = self.policy();
         let ttl = match loaded {
             Loaded::Value(_, Keep::AsUsual) => self.ttl,
             Loaded::Value(_, Keep::For(ttl)) => *ttl,
-            Loaded::Absent => {
-                return policy
-                    .null_ttl
-                    .map(|ttl| (millis(ttl), Some(millis(ttl))))
-                    .ok_or(Count::NotStoredAbsent);
-            }
+            Loaded::Absent => return Life::of_absence(policy, from).ok_or(Count::NotStoredAbsent),
             Loaded::Unfit(why) => {
                 self.warn_of(*why);
                 return Err((*why).into());
@@ -133,11 +138,7 @@ impl Call {
         if ttl.is_zero() {
             return Err(Count::NotStoredDeclined);
         }
-        let jitter = policy
-            .jitter
-            .map_or(0, |(least, most)| rand::random_range(millis(least)..=millis(most.max(least))));
-        let fresh_for = millis(ttl) + jitter;
-        Ok((fresh_for, policy.grace().map(|grace| fresh_for + millis(grace))))
+        Ok(Life::of_value(policy, ttl, from))
     }
 
     /// A function whose results are unfit runs on every call, which nobody would otherwise notice.

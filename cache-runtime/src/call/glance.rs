@@ -2,23 +2,23 @@
 //! [`Call`]; the others are handed to one with what was read.
 
 use std::borrow::Cow;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::{Call, Slot};
+use super::Call;
 use crate::Cache;
 use crate::codec::{Body, Limits};
 use crate::entry::Record;
 use crate::policy::Instance;
 use crate::stats::Count;
-use crate::store::{Replies, Reply};
+use crate::store::{Glimpse, Keys, Sight};
 
 type Take<'a> = dyn FnMut(usize, Option<Body<&[u8]>>, Limits) -> bool + 'a;
 
 pub(crate) struct Glance {
-    pub(crate) cache: Cow<'static, Cache>,
-    pub(crate) instance: &'static Instance,
-    pub(crate) ttl: Duration,
-    pub(crate) arrived: Instant,
+    cache: Cow<'static, Cache>,
+    instance: &'static Instance,
+    ttl: Duration,
+    glimpse: Glimpse,
 }
 
 impl Glance {
@@ -27,31 +27,48 @@ impl Glance {
         !instance.policy.tagged && instance.policy.bloom.is_none() && !cache.0.backlog.is_owing()
     }
 
-    /// Offers each fresh entry to `take`, by its place, and returns a call for those not taken.
-    pub(crate) fn sift(&self, replies: Replies, take: &mut Take<'_>) -> Option<Box<Call>> {
-        let (counters, count) = (&self.cache.function(self.instance).counters, replies.len());
-        let mut rest = None;
-        for (place, (key, reply)) in replies.with_keys().enumerate() {
-            if let Some(body) = self.fresh_body(&reply)
-                && let absent = body.is_none()
-                && take(place, body, self.cache.0.settings.limits)
-            {
-                counters.add_hit(Count::Hit, absent);
-                continue;
-            }
-            let call = rest.get_or_insert_with(|| {
-                Call::new(self.cache.clone(), self.instance, self.ttl, self.arrived, count - place)
-            });
-            call.adopt(Slot::new(key, place, "", |_| ()), reply);
-        }
-        rest
+    /// Sends the read.
+    #[inline]
+    pub(crate) fn new(
+        cache: Cow<'static, Cache>,
+        instance: &'static Instance,
+        ttl: Duration,
+        keys: &Keys,
+    ) -> Self {
+        Self { glimpse: cache.0.store.glimpse(keys), cache, instance, ttl }
     }
 
     #[inline]
-    fn fresh_body<'a>(&self, reply: &'a Reply) -> Option<Option<Body<&'a [u8]>>> {
-        let Reply::Read(reading) = reply else { return None };
-        let record = Record::read(&reading.bytes[..])?;
-        let fits = record.shape == self.instance.shape && record.tags == 0;
-        (fits && reading.now < record.reload_at(self.instance.policy)).then_some(record.body)
+    pub(crate) fn wait(&mut self) -> impl Future<Output = ()> {
+        self.glimpse.wait(&self.cache.0.store)
     }
+
+    /// Offers each fresh entry to `take`, by its place, and returns a call for those not taken.
+    pub(crate) fn sift(&mut self, take: &mut Take<'_>) -> Option<Box<Call>> {
+        let Self { cache, instance, ttl, glimpse } = self;
+        let (counters, count) = (&cache.function(instance).counters, glimpse.len());
+        let (mut rest, mut places, asked) = (None, 0.., glimpse.asked());
+        glimpse.show(|sight| {
+            let place = places.next().unwrap_or_default();
+            if let Some(body) = fresh_body(&sight, instance)
+                && let absent = body.is_none()
+                && take(place, body, cache.0.settings.limits)
+            {
+                return counters.add_hit(Count::Hit, absent);
+            }
+            let call = rest.get_or_insert_with(|| {
+                Call::new(cache.clone(), instance, *ttl, asked, count - place)
+            });
+            call.adopt(place, sight);
+        });
+        rest
+    }
+}
+
+#[inline]
+fn fresh_body<'a>(sight: &'a Sight<'_>, instance: &Instance) -> Option<Option<Body<&'a [u8]>>> {
+    let (bytes, now) = sight.reading()?;
+    let record = Record::read(bytes)?;
+    let fits = record.shape == instance.shape && record.tags == 0;
+    (fits && now < record.reload_at(instance.policy)).then_some(record.body)
 }

@@ -67,7 +67,7 @@ impl Call {
         Context::with(|context| context.note_miss(self.instance));
         if self.may_wait() {
             if self.pilot.is_none() {
-                match self.cache.0.flights.board(self.flight_id(), &self.view()) {
+                match self.board() {
                     Boarding::Pilot(pilot) => self.pilot = Some(pilot),
                     Boarding::Seat(seat) => return Box::pin(self.wait_for_pilot(seat)).await,
                 }
@@ -88,16 +88,17 @@ impl Call {
     }
 
     /// A call never waits while it holds something that the other load could need.
-    fn may_wait(&self) -> bool {
+    pub(super) fn may_wait(&self) -> bool {
         self.purpose == Purpose::Read
             && self.policy().guard != Guard::None
             && self.open_slots().next().is_some()
             && self.open_slots().all(|(_, slot)| slot.is_unclaimed())
     }
 
-    fn flight_id(&self) -> u64 {
+    pub(super) fn board(&self) -> Boarding {
         let flights = &self.cache.0.flights;
-        self.open_keys().fold(self.instance.kin(), |id, key| flights.id((id, key)))
+        let id = self.open_keys().fold(self.instance.kin(), |id, key| flights.id((id, key)));
+        flights.board(id, &self.view())
     }
 
     /// What this caller knows of all its open keys.

@@ -10,9 +10,11 @@
 //! whether the load under way began before an invalidation, wherever that came from.
 
 mod claim;
+mod cold;
 mod fill;
 mod filter;
 mod glance;
+mod life;
 mod load;
 mod miss;
 mod read;
@@ -49,6 +51,15 @@ pub(crate) enum Purpose {
     Background,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum FirstRead {
+    Due,
+    /// By a [`Glance`].
+    Made,
+    /// It would most likely find nothing.
+    Doubtful,
+}
+
 /// What the typed layer must do next.
 pub(crate) enum Step {
     /// Decode the [offers](Call::offer), and come back.
@@ -71,8 +82,7 @@ pub(crate) struct Call {
     arrived: Instant,
     /// Whether the next step is a read.
     unread: bool,
-    /// Whether a [`Glance`] has made that read already.
-    glanced: bool,
+    pub(crate) first_read: FirstRead,
     /// Whether the first read has been counted.
     counted: bool,
     progress: Option<Progress>,
@@ -99,7 +109,7 @@ impl Call {
             slots: SmallVec::with_capacity(slots),
             arrived,
             unread: true,
-            glanced: false,
+            first_read: FirstRead::Due,
             counted: false,
             progress: None,
             running: None,
@@ -117,8 +127,10 @@ impl Call {
     async fn steps(&mut self) -> Step {
         loop {
             if std::mem::take(&mut self.unread) {
-                if !std::mem::take(&mut self.glanced) {
-                    self.read().await;
+                match std::mem::replace(&mut self.first_read, FirstRead::Due) {
+                    FirstRead::Made => {}
+                    FirstRead::Doubtful if self.claim_unread().await => {}
+                    _ => self.read().await,
                 }
                 if self.make_offers() {
                     return Step::Decode;

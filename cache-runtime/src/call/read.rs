@@ -1,12 +1,12 @@
 //! Reading entries and their tags in one round trip, and offering what is fit to serve.
 
 use super::slot::{Offer, Seen, State};
-use super::{Call, Purpose, Slot, Standing};
+use super::{Call, FirstRead, Purpose, Slot, Standing};
 use crate::entry::{self, Content, Stored};
 use crate::near::{Terms, Value, Watches};
 use crate::policy::Guard;
 use crate::stats::Count;
-use crate::store::{Op, Ops, Reply};
+use crate::store::{Op, Ops, Reply, Sight};
 use crate::time::{COARSE_LAG, Millis};
 
 impl Call {
@@ -49,13 +49,20 @@ impl Call {
     }
 
     /// Adds a slot that a glance has read.
-    pub(super) fn adopt(&mut self, mut slot: Slot, reply: Reply) {
+    #[inline(never)]
+    pub(super) fn adopt(&mut self, place: usize, sight: Sight<'_>) {
+        let (key, reply) = sight.into_owned();
+        if reply.is_none() {
+            self.first_read = FirstRead::Due;
+        } else if self.slots.is_empty() {
+            self.first_read = FirstRead::Made;
+        }
+        let mut slot = Slot::new(key, place, "", |_| ());
         slot.stamp = self.cache.0.local.generations.stamp(&slot.key, &[]);
-        if !slot.observe(&mut std::iter::once(reply), self.instance.shape, 0) {
+        if !slot.observe(&mut reply.into_iter(), self.instance.shape, 0) {
             self.count(Count::Undecodable);
         }
         self.slots.push(slot);
-        self.glanced = true;
     }
 
     /// Returns whether any offer was made.
@@ -140,7 +147,7 @@ impl Call {
 impl Slot {
     /// Takes the replies for the entry and its tags. Returns false if the entry is of no use to
     /// this function whatever its age.
-    fn observe(
+    pub(super) fn observe(
         &mut self,
         replies: &mut impl Iterator<Item = Reply>,
         shape: u64,

@@ -3,6 +3,7 @@
 //! A flight only decides who waits. Whether a waiter may take the result is for the waiter to
 //! judge, from what the [`Landing`] says of the load.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
@@ -23,12 +24,16 @@ const SHARDS: usize = 32;
 /// Holds one flight for each set of keys that some caller is missing now.
 #[derive(Default)]
 pub(crate) struct Flights {
-    shards: [Mutex<HashMap<u64, Arc<Flight>, RandomState>>; SHARDS],
+    shards: [Arc<Shard>; SHARDS],
     hasher: RandomState,
 }
 
+type Shard = Mutex<HashMap<u64, Arc<Flight>, RandomState>>;
+
 struct Flight {
     id: u64,
+    /// Which lists it until its last pilot has gone.
+    shard: Arc<Shard>,
     state: Mutex<State>,
 }
 
@@ -95,7 +100,6 @@ pub(crate) enum Boarding {
 
 /// The right to act for a flight. Dropping it hands that on.
 pub(crate) struct Pilot {
-    flights: Arc<Flights>,
     flight: Arc<Flight>,
     began: bool,
     /// Whether to load at once, without waiting for anyone's lease.
@@ -103,7 +107,6 @@ pub(crate) struct Pilot {
 }
 
 pub(crate) struct Seat {
-    flights: Arc<Flights>,
     flight: Arc<Flight>,
     pub(crate) signal: oneshot::Receiver<Signal>,
 }
@@ -113,8 +116,9 @@ impl Flights {
         self.hasher.hash_one(keys)
     }
 
-    pub(crate) fn board(self: &Arc<Self>, id: u64, caller: &Run) -> Boarding {
-        let mut shard = self.shard(id).lock();
+    pub(crate) fn board(&self, id: u64, caller: &Run) -> Boarding {
+        let home = &self.shards[id as usize % SHARDS];
+        let mut shard = home.lock();
         if let Some(flight) = shard.get(&id) {
             let mut state = flight.state.lock();
             // A load that is known to be outdated is not worth waiting for.
@@ -127,11 +131,7 @@ impl Flights {
                 }
                 let (waiter, signal) = oneshot::channel();
                 state.waiters.push_back(waiter);
-                return Boarding::Seat(Seat {
-                    flights: self.clone(),
-                    flight: flight.clone(),
-                    signal,
-                });
+                return Boarding::Seat(Seat { flight: flight.clone(), signal });
             }
         }
         let state = State {
@@ -143,23 +143,19 @@ impl Flights {
             loans: Loans::default(),
             over: false,
         };
-        let flight = Arc::new(Flight { id, state: Mutex::new(state) });
+        let flight = Arc::new(Flight { id, shard: home.clone(), state: Mutex::new(state) });
         shard.insert(id, flight.clone());
-        Boarding::Pilot(self.pilot(flight, false))
+        Boarding::Pilot(Pilot::new(flight, false))
     }
+}
 
-    fn pilot(self: &Arc<Self>, flight: Arc<Flight>, hurried: bool) -> Pilot {
-        Pilot { flights: self.clone(), flight, began: false, hurried }
-    }
-
-    fn shard(&self, id: u64) -> &Mutex<HashMap<u64, Arc<Flight>, RandomState>> {
-        &self.shards[id as usize % SHARDS]
-    }
-
-    fn remove(&self, flight: &Arc<Flight>) {
-        let mut shard = self.shard(flight.id).lock();
-        if shard.get(&flight.id).is_some_and(|current| Arc::ptr_eq(current, flight)) {
-            shard.remove(&flight.id);
+impl Flight {
+    fn unlist(self: &Arc<Self>) {
+        let mut shard = self.shard.lock();
+        if let Entry::Occupied(listed) = shard.entry(self.id)
+            && Arc::ptr_eq(listed.get(), self)
+        {
+            listed.remove();
         }
     }
 }
@@ -187,11 +183,15 @@ impl Seat {
         }
         state.active = now;
         state.pilots += 1;
-        Ok(self.flights.pilot(self.flight.clone(), true))
+        Ok(Pilot::new(self.flight.clone(), true))
     }
 }
 
 impl Pilot {
+    fn new(flight: Arc<Flight>, hurried: bool) -> Self {
+        Self { flight, began: false, hurried }
+    }
+
     pub(crate) fn waiters(&self) -> Waiters {
         Waiters(self.flight.clone())
     }
@@ -264,10 +264,10 @@ impl Drop for Pilot {
         drop(state);
 
         if over {
-            self.flights.remove(&self.flight);
+            self.flight.unlist();
         }
         for waiter in next {
-            let _ = waiter.send(Signal::Lead(self.flights.pilot(self.flight.clone(), hurried)));
+            let _ = waiter.send(Signal::Lead(Pilot::new(self.flight.clone(), hurried)));
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -26,6 +26,8 @@ pub(crate) struct Permits {
     free: Arc<Semaphore>,
     /// When the cap lapses, unless `max_loads` keeps it on.
     until: Mutex<Option<Instant>>,
+    /// Whether `until` is set, so that a load can skip its lock.
+    exposed: AtomicBool,
     taken: AtomicU64,
     stalls: Throttle,
 }
@@ -34,21 +36,25 @@ impl Permits {
     pub(super) fn new(policy: &'static Policy, outage_max_loads: usize) -> Self {
         let permits = policy.max_loads.map_or(outage_max_loads, |loads| loads as usize);
         let free = Arc::new(Semaphore::new(permits.min(Semaphore::MAX_PERMITS)));
-        let (until, taken, stalls) = Default::default();
-        Self { policy, free, until, taken, stalls }
+        let (until, exposed, taken, stalls) = Default::default();
+        Self { policy, free, until, exposed, taken, stalls }
     }
 
     /// Redis has just failed to absorb a call.
     pub(crate) fn note_exposure(&self) {
-        *self.until.lock() = Some(Instant::now() + WARM_UP);
+        let mut until = self.until.lock();
+        *until = Some(Instant::now() + WARM_UP);
+        self.exposed.store(true, Ordering::Release);
     }
 
     pub(super) fn are_needed(&self) -> bool {
-        self.policy.max_loads.is_some() || {
-            let mut until = self.until.lock();
-            until.take_if(|until| *until <= Instant::now());
-            until.is_some()
-        }
+        self.policy.max_loads.is_some()
+            || self.exposed.load(Ordering::Acquire) && {
+                let mut until = self.until.lock();
+                until.take_if(|until| *until <= Instant::now());
+                self.exposed.store(until.is_some(), Ordering::Release);
+                until.is_some()
+            }
     }
 
     /// `None` if no permit is needed, or no longer is. `exposed` says whether Redis is still out.

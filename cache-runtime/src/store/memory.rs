@@ -130,7 +130,10 @@ impl Memory {
             return false;
         }
         match change {
-            Change::Set { bytes, ttl } => self.replace(key, bytes, ttl.map(|ttl| now + ttl)),
+            Change::Set { bytes, ttl } => {
+                self.replace(key, bytes.into_vec().into(), ttl.map(|ttl| now + ttl))
+            }
+            Change::Overwrite(bytes) => self.replace(key, bytes.into(), expires),
             Change::Delete => drop(self.items.remove(key)),
             Change::Patch { head, keep_for } => {
                 let expires =

@@ -1,6 +1,8 @@
 //! The seam between caching policy and storage. Both stores hold the same bytes and answer the
 //! same [`Op`]s.
 
+mod glimpse;
+mod keys;
 mod memory;
 mod op;
 mod redis;
@@ -10,13 +12,15 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures_util::future::BoxFuture;
 
+pub(crate) use self::glimpse::{Glimpse, Sight};
+pub(crate) use self::keys::Keys;
 pub(crate) use self::memory::Memory;
 pub(crate) use self::op::{
     Action, Change, Family, Fault, Key, Op, Ops, Prefix, Publish, Reading, Replies, Reply, Watch,
 };
-#[cfg(fuzzing)]
-pub(crate) use self::redis::parse_url;
 pub(crate) use self::redis::{NodeReport, Redis, Tls};
+#[cfg(fuzzing)]
+pub(crate) use self::redis::{check_replies, parse_url};
 
 /// What a store tells the layers above it.
 pub(crate) trait Observer: Send + Sync {
@@ -53,12 +57,15 @@ impl Default for Sent {
 
 impl Sent {
     pub(crate) async fn replies(self, store: &Store) -> Replies {
-        let ops = match (self, &store.backend) {
+        Replies(self.ops(store).await.into_iter())
+    }
+
+    async fn ops(self, store: &Store) -> Ops {
+        match (self, &store.backend) {
             (Self::Redis(sent), Backend::Redis(redis)) => sent.answered(redis).await,
             (Self::Answered(ops), _) => ops,
             (Self::Redis(_), _) => Ops::new(),
-        };
-        Replies(ops.into_iter())
+        }
     }
 }
 
@@ -103,6 +110,13 @@ impl Store {
             }
             Backend::Disabled => Err(Fault::Unreachable),
         }
+    }
+
+    /// What a read would give now if the key were missing. `None` where a read costs no round
+    /// trip, or the node's clock is not known.
+    pub(crate) fn blank(&self, key: &Key) -> Option<Reading> {
+        let Backend::Redis(redis) = self.reachable_backend() else { return None };
+        redis.blank(key)
     }
 
     pub(crate) fn is_drilling(&self) -> bool {

@@ -28,16 +28,6 @@ pub(crate) struct Op {
 /// One reply for each op, in order.
 pub(crate) struct Replies(pub(super) std::vec::IntoIter<Op>);
 
-impl Replies {
-    pub(crate) fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    pub(crate) fn with_keys(self) -> impl Iterator<Item = (Key, Reply)> {
-        self.0.map(|op| (op.key, op.reply))
-    }
-}
-
 impl Iterator for Replies {
     type Item = Reply;
 
@@ -82,9 +72,11 @@ pub(crate) enum Action {
 #[derive(Debug, Clone)]
 pub(crate) enum Change {
     Set {
-        bytes: Bytes,
+        bytes: SmallVec<[u8; 32]>,
         ttl: Option<Millis>,
     },
+    /// Replaces the string, which keeps its lifetime.
+    Overwrite(Vec<u8>),
     /// Overwrites the first bytes. A key with less than `keep_for` to live gets twice that, so
     /// that repeated patches seldom touch its lifetime.
     Patch {
@@ -135,8 +127,7 @@ impl Op {
 
 impl Change {
     pub(crate) fn set(bytes: &[u8], ttl: Millis) -> Self {
-        let bytes = Bytes::copy_from_slice(bytes);
-        Self::Set { bytes, ttl: Some(ttl) }
+        Self::Set { bytes: SmallVec::from_slice(bytes), ttl: Some(ttl) }
     }
 }
 

@@ -52,9 +52,9 @@ impl<T> Lookup<T> {
         loop {
             let step = match &mut self.route {
                 Route::Done => return false,
-                Route::Glancing(glance, sent) => {
-                    let replies = std::mem::take(sent).replies(&glance.cache.0.store).await;
-                    let rest = glance.sift(replies, &mut |place, body, limits| {
+                Route::Glancing(glance) => {
+                    glance.wait().await;
+                    let rest = glance.sift(&mut |place, body, limits| {
                         self.found[place] = self.values.read(body, self.takes_absent, limits);
                         self.found[place].is_some()
                     });

@@ -6,14 +6,14 @@ use super::lookup::Lookup;
 use super::{Returns, Values};
 use crate::Cache;
 use crate::act::Target;
-use crate::call::{Call, Details, Glance, Loaded, Purpose, Slot};
+use crate::call::{Call, Details, FirstRead, Glance, Loaded, Purpose, Slot};
 use crate::codec::{Body, Limits};
 use crate::context::{self, Context};
 use crate::key::{self, KeyWriter};
 use crate::near::{self, Near, Parts};
 use crate::policy::{Instance, Names, Site};
 use crate::stats::Count;
-use crate::store::{Key, Op, Ops, Sent};
+use crate::store::{Key, Keys};
 
 /// What the macro knows of one call.
 pub struct Request<'a> {
@@ -39,7 +39,7 @@ pub(super) enum Route {
     Probed,
     /// Everything has been found.
     Done,
-    Glancing(Glance, Sent),
+    Glancing(Glance),
     Cached(Box<Call>),
 }
 
@@ -200,12 +200,23 @@ fn glance(
     entries: &Entries<'_>,
 ) -> Option<Route> {
     Glance::suffices(cache, instance).then_some(())?;
-    let (arrived, mut ops) = (Instant::now(), Ops::with_capacity(entries.count));
-    for place in 0..entries.count {
-        ops.push(Op::get(entries.key(place, cache, instance)?, false));
+    if entries.count == 1 && Call::is_cold(cache, instance) {
+        let mut call = new_call(cache, instance, request, 1);
+        add_slot(&mut call, 0, entries, &Context::default());
+        call.first_read = FirstRead::Doubtful;
+        return Some(Route::Cached(call));
     }
-    let glance = Glance { cache: context::retain(cache), instance, ttl: request.ttl, arrived };
-    Some(Route::Glancing(glance, cache.0.store.send(ops)))
+    let mut keys = Keys::default();
+    for place in 0..entries.count {
+        let mut writer = KeyWriter::default();
+        (entries.key)(place, &mut writer);
+        keys.push(&key::entry_pieces(
+            cache.prefix(),
+            &instance.identity.stem,
+            writer.finish().ok()?,
+        ));
+    }
+    Some(Route::Glancing(Glance::new(context::retain(cache), instance, request.ttl, &keys)))
 }
 
 fn new_call(

@@ -4,16 +4,16 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use redis::{Pipeline, Value};
+use redis::Value;
 
-use super::command::{Dialect, Verb};
+use super::command::{Dialect, MAX_BYTES, Verb};
+use super::frame::Frame;
+use super::groups::Group;
+use super::sheet::Reads;
 use super::trip::{Detour, Outcome, Request};
 use super::verdict::Verdict;
+use super::wire::Outbox;
 use crate::store::{Action, Change, Op, Reading, Reply, Watch};
-
-/// With these two limits no command keeps Redis busy for more than a millisecond or so.
-const MAX_KEYS: usize = 256;
-const MAX_BYTES: usize = 256 << 10;
 
 struct Command {
     verb: Verb,
@@ -28,10 +28,13 @@ pub(super) struct Batch {
     /// Request and op indices, in the order sent.
     order: Vec<(usize, usize)>,
     commands: Vec<Command>,
+    /// Their commands go last.
+    reads: Option<Reads>,
 }
 
 impl Batch {
-    pub(super) fn new(requests: Vec<Request>, dialect: &mut Dialect) -> (Self, Pipeline) {
+    pub(super) fn new(group: Group, dialect: &mut Dialect, outbox: &mut Outbox) -> Self {
+        let Group { requests, sheets, .. } = group;
         let ops: usize = requests.iter().map(|request| request.ops.len()).sum();
         let mut all = requests.iter().flat_map(|request| &request.ops);
         dialect.has_watched = dialect.has_watched
@@ -44,9 +47,8 @@ impl Batch {
                 lane.push((at, index));
             }
         }
-        let mut batch = Self { requests, order: lanes.concat(), commands: Vec::new() };
+        let mut batch = Self { requests, order: lanes.concat(), commands: Vec::new(), reads: None };
 
-        let mut pipeline = Pipeline::new();
         let mut start = 0;
         while start < ops {
             let first = batch.op(start);
@@ -54,22 +56,20 @@ impl Batch {
             let end = batch.end_of_run(start, verb, dialect);
             let prefaced = first.trip.asking || verb.watches();
             if first.trip.asking {
-                pipeline.cmd("ASKING");
+                outbox.compose(|command| command.arg("ASKING"));
             } else if prefaced {
-                pipeline.cmd("CLIENT").arg("CACHING").arg("YES");
+                outbox.compose(|command| command.arg(&["CLIENT", "CACHING", "YES"]));
             }
             let is_read = matches!(verb, Verb::Get { .. });
             let sent = (start..end)
                 .filter(|&position| !(is_read && batch.repeats(position, &(start..end))));
-            pipeline.add_command(verb.command(
-                sent.map(|position| batch.op(position)),
-                end - start,
-                dialect,
-            ));
+            let sent = sent.map(|position| batch.op(position)).map(|op| (&*op.key, &op.action));
+            outbox.compose(|command| verb.spell(command, sent, end - start, dialect));
             batch.commands.push(Command { verb, ops: start..end, prefaced });
             start = end;
         }
-        (batch, pipeline)
+        batch.reads = (!sheets.is_empty()).then(|| Reads::ask(sheets, outbox, dialect));
+        batch
     }
 
     pub(super) fn wants_tracking(&self) -> bool {
@@ -92,18 +92,17 @@ impl Batch {
     }
 
     fn end_of_run(&self, start: usize, kind: Verb, dialect: &Dialect) -> usize {
-        if !dialect.merges || !kind.merges() {
-            return start + 1;
-        }
         let (mut end, mut bytes) = (start, 0);
-        while end < self.order.len().min(start + MAX_KEYS) && bytes < MAX_BYTES {
+        while end < self.order.len().min(start + kind.most_keys(dialect)) && bytes < MAX_BYTES {
             let op = self.op(end);
             if Verb::of(op, dialect) != kind {
                 break;
             }
-            if let Action::Swap { change: Change::Set { bytes: value, .. }, .. } = &op.action {
-                bytes += value.len();
-            }
+            bytes += match &op.action {
+                Action::Swap { change: Change::Set { bytes, .. }, .. } => bytes.len(),
+                Action::Swap { change: Change::Overwrite(bytes), .. } => bytes.len(),
+                _ => 0,
+            };
             end += 1;
         }
         end
@@ -117,18 +116,24 @@ impl Batch {
     /// `blank` carries the node's clock and history for every reading.
     pub(super) fn answer(
         mut self,
-        answers: Vec<Value>,
+        mut answers: impl Iterator<Item = Frame>,
         blank: &Reading,
         watch: &Arc<Watch>,
     ) -> Verdict {
         let mut verdict = Verdict::default();
-        let mut answers = answers.into_iter();
         for Command { verb, ops, prefaced } in std::mem::take(&mut self.commands) {
-            let accepted = prefaced && matches!(answers.next(), Some(Value::Okay));
+            let accepted =
+                prefaced && answers.next().is_some_and(|frame| frame.value() == Value::Okay);
             let watch = (accepted && verb.watches()).then_some(watch);
             let read =
                 |bytes| Ok(Reply::Read(Reading { bytes, watch: watch.cloned(), ..blank.clone() }));
-            match (verb, answers.next().unwrap_or_default()) {
+            let frame = answers.next().unwrap_or_default();
+            if matches!(verb, Verb::Get { .. } | Verb::Slice)
+                && self.answer_reads(&ops, &frame, read)
+            {
+                continue;
+            }
+            match (verb, frame.value()) {
                 (_, Value::ServerError(error))
                     if error.code() == "WRONGTYPE" && verb.is_range() =>
                 {
@@ -138,29 +143,8 @@ impl Batch {
                     let outcome = verdict.judge(error.code(), error.details().unwrap_or_default());
                     ops.for_each(|position| self.settle(position, outcome.clone()));
                 }
-                (Verb::Get { .. }, Value::Array(values))
-                    if !values.iter().any(|value| matches!(value, Value::Push { .. })) =>
-                {
-                    let mut values = values.into_iter();
-                    let mut position = ops.start;
-                    while position < ops.end {
-                        let bytes = match values.next() {
-                            Some(Value::BulkString(bytes)) => Bytes::from(bytes),
-                            _ => Bytes::new(),
-                        };
-                        while position + 1 < ops.end && self.repeats(position + 1, &ops) {
-                            self.settle(position, read(bytes.clone()));
-                            position += 1;
-                        }
-                        self.settle(position, read(bytes));
-                        position += 1;
-                    }
-                }
-                (Verb::Replace | Verb::Amend, Value::Array(failures)) => {
+                (Verb::Swap(_), Value::Array(failures)) => {
                     self.answer_swaps(ops, &failures, &mut verdict)
-                }
-                (_, Value::BulkString(bytes)) if verb.is_range() => {
-                    self.settle(ops.start, read(bytes.into()))
                 }
                 (Verb::Create, Value::Okay) => self.settle(ops.start, Ok(Reply::Wrote(true))),
                 (Verb::Create, Value::Nil) => self.settle(ops.start, Err(Box::new(Detour::Again))),
@@ -170,12 +154,37 @@ impl Batch {
                 }
                 _ => {
                     // The later answers may be other commands'.
-                    verdict.unfit = Some("the server's answer does not fit the command".into());
-                    break;
+                    verdict.note_misfit();
+                    return verdict;
                 }
             }
         }
+        if let Some(reads) = self.reads {
+            reads.answer(answers, blank, &mut verdict);
+        }
         verdict
+    }
+
+    /// Returns false, and settles nothing, unless the frame has a string for each key that was sent.
+    fn answer_reads(
+        &mut self,
+        ops: &Range<usize>,
+        frame: &Frame,
+        read: impl Fn(Bytes) -> Outcome,
+    ) -> bool {
+        let firsts: Vec<_> = ops.clone().filter(|position| !self.repeats(*position, ops)).collect();
+        let mut spans = Vec::with_capacity(firsts.len());
+        if !frame.strings(firsts.len(), |span| spans.push(span)) {
+            return false;
+        }
+        let ends = firsts.iter().skip(1).chain([&ops.end]);
+        for ((&first, &end), span) in firsts.iter().zip(ends).zip(spans) {
+            // A copy, since a call may keep it for long and the frame may be large.
+            let bytes = Bytes::copy_from_slice(frame.get(span));
+            (first + 1..end).for_each(|position| self.settle(position, read(bytes.clone())));
+            self.settle(first, read(bytes));
+        }
+        true
     }
 
     fn answer_swaps(&mut self, ops: Range<usize>, failures: &[Value], verdict: &mut Verdict) {
@@ -186,9 +195,9 @@ impl Batch {
                 continue;
             };
             let error = String::from_utf8_lossy(error);
-            let outcome = match error.split_once(' ') {
-                Some((code, details)) => verdict.judge(code.trim_start_matches('-'), details),
-                None => Ok(Reply::Wrote(false)),
+            let outcome = match error.trim_start_matches('-').split_once(' ') {
+                Some(("WRONGTYPE", _)) | None => Ok(Reply::Wrote(false)),
+                Some((code, details)) => verdict.judge(code, details),
             };
             self.settle(position, outcome);
         }

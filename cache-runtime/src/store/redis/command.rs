@@ -5,9 +5,14 @@ use redis::{Cmd, Script};
 
 use crate::store::{Action, Change, Op};
 
-/// For [`Verb::Replace`] and [`Verb::Amend`].
-const SCRIPTS: [&str; 2] = [include_str!("replace.lua"), include_str!("amend.lua")];
-static HASHES: Lazy<[String; 2]> =
+/// With these two limits no command keeps Redis busy for more than a millisecond or so.
+const MAX_KEYS: usize = 256;
+pub(super) const MAX_BYTES: usize = 256 << 10;
+
+/// In the order of [`Swap`].
+const SCRIPTS: [&str; 3] =
+    [include_str!("replace.lua"), include_str!("overwrite.lua"), include_str!("amend.lua")];
+static HASHES: Lazy<[String; 3]> =
     Lazy::new(|| SCRIPTS.map(|script| Script::new(script).get_hash().to_owned()));
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -21,13 +26,19 @@ pub(super) enum Verb {
     /// A swap that expects nothing at the key. `SET NX` is a third cheaper than the script, which
     /// gets the op only if that finds something.
     Create,
-    /// A swap for a whole string.
-    Replace,
-    /// Any other swap.
-    Amend,
+    Swap(Swap),
     Delete,
     /// One of the Bloom filter's scripts.
     Bits,
+}
+
+/// The scripts that swap.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Swap {
+    Replace,
+    Overwrite,
+    /// For patches and deletions.
+    Amend,
 }
 
 /// What shapes the commands on one connection.
@@ -38,29 +49,32 @@ pub(super) struct Dialect {
     /// See [`Connection`](super::dial::Connection).
     pub(super) pushes_into_arrays: bool,
     pub(super) has_watched: bool,
-    pub(super) known_scripts: [bool; 2],
+    pub(super) known_scripts: [bool; SCRIPTS.len()],
 }
 
 impl Verb {
-    pub(super) const LANES: usize = 6;
+    pub(super) const LANES: usize = 7;
 
     pub(super) fn of(op: &Op, dialect: &Dialect) -> Self {
         match &op.action {
-            Action::Get { watch } => {
-                let watch = *watch && dialect.tracking && !op.trip.asking;
-                Self::Get { watch, alone: dialect.pushes_into_arrays && dialect.has_watched }
-            }
+            Action::Get { watch } => Self::read(*watch && !op.trip.asking, dialect),
             Action::Slice { .. } => Self::Slice,
             Action::Swap { expect, change: Change::Set { ttl: Some(_), .. } }
                 if expect.is_empty() && !op.trip.repeated =>
             {
                 Self::Create
             }
-            Action::Swap { change: Change::Set { .. }, .. } => Self::Replace,
-            Action::Swap { .. } => Self::Amend,
+            Action::Swap { change: Change::Set { .. }, .. } => Self::Swap(Swap::Replace),
+            Action::Swap { change: Change::Overwrite(_), .. } => Self::Swap(Swap::Overwrite),
+            Action::Swap { .. } => Self::Swap(Swap::Amend),
             Action::Delete => Self::Delete,
             Action::SetBits { .. } | Action::Publish(_) => Self::Bits,
         }
+    }
+
+    pub(super) fn read(watch: bool, dialect: &Dialect) -> Self {
+        let alone = dialect.pushes_into_arrays && dialect.has_watched;
+        Self::Get { watch: watch && dialect.tracking, alone }
     }
 
     /// A batch sends its lanes in turn, each in its own order, so that like ops can share a command.
@@ -68,10 +82,9 @@ impl Verb {
     pub(super) fn lane(self) -> usize {
         match self {
             Self::Create | Self::Delete | Self::Bits => 0,
-            Self::Replace => 1,
-            Self::Amend => 2,
-            Self::Get { watch, .. } => 3 + usize::from(watch),
-            Self::Slice => 5,
+            Self::Swap(script) => 1 + script as usize,
+            Self::Get { watch, .. } => 4 + usize::from(watch),
+            Self::Slice => 6,
         }
     }
 
@@ -83,45 +96,45 @@ impl Verb {
         matches!(self, Self::Slice | Self::Get { alone: true, .. })
     }
 
-    pub(super) fn merges(self) -> bool {
-        matches!(self, Self::Get { alone: false, .. } | Self::Replace | Self::Amend | Self::Delete)
+    /// How many keys one command may have.
+    pub(super) fn most_keys(self, dialect: &Dialect) -> usize {
+        match self {
+            _ if !dialect.merges => 1,
+            Self::Get { alone: false, .. } | Self::Swap(_) | Self::Delete => MAX_KEYS,
+            _ => 1,
+        }
     }
 
     /// The command for `count` ops of this verb.
-    pub(super) fn command<'a>(
+    pub(super) fn spell<'a, 'c>(
         self,
-        ops: impl Iterator<Item = &'a Op> + Clone,
+        command: &'c mut Cmd,
+        ops: impl Iterator<Item = (&'a [u8], &'a Action)> + Clone,
         count: usize,
         dialect: &mut Dialect,
-    ) -> Cmd {
-        let (args, bytes) = match self {
-            Self::Replace | Self::Amend => (4, 192),
-            _ => (1, 48),
-        };
-        let mut command = Cmd::with_capacity(5 + args * count, 64 + bytes * count);
+    ) -> &'c mut Cmd {
         match self {
             Self::Get { alone: false, .. } => command.arg("MGET"),
             Self::Get { .. } | Self::Slice => command.arg("GETRANGE"),
             Self::Create => command.arg("SET"),
             Self::Delete => command.arg("UNLINK"),
             // `EVAL` also loads the script, on this node alone.
-            Self::Replace | Self::Amend => {
-                let script = usize::from(self == Self::Amend);
+            Self::Swap(script) => {
+                let script = script as usize;
                 match std::mem::replace(&mut dialect.known_scripts[script], true) {
                     true => command.arg("EVALSHA").arg(&HASHES[script]).arg(count),
                     false => command.arg("EVAL").arg(SCRIPTS[script]).arg(count),
                 }
             }
-            Self::Bits => match ops.clone().next().map(|op| &op.action) {
+            Self::Bits => match ops.clone().next().map(|(_, action)| action) {
                 Some(Action::Publish(_)) => {
                     command.arg("EVAL").arg(include_str!("publish.lua")).arg(2)
                 }
                 _ => command.arg("EVAL").arg(include_str!("set_bits.lua")).arg(1),
             },
         };
-        ops.clone().fold(&mut command, |command, op| command.arg(&*op.key));
-        ops.fold(&mut command, |command, op| self.arguments(command, &op.action));
-        command
+        let command = ops.clone().fold(command, |command, (key, _)| command.arg(key));
+        ops.fold(command, |command, (_, action)| self.arguments(command, action))
     }
 
     /// What follows the keys, for one op.
@@ -133,6 +146,7 @@ impl Verb {
             Action::Swap { expect, change } => {
                 let (bytes, millis): (&[u8], _) = match change {
                     Change::Set { bytes, ttl } => (bytes, *ttl),
+                    Change::Overwrite(bytes) => return command.arg(&expect[..]).arg(bytes),
                     Change::Patch { head, keep_for } => (head, Some(*keep_for)),
                     Change::Delete => (&[], None),
                 };

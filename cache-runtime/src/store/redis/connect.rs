@@ -103,8 +103,9 @@ impl Redis {
     async fn check(&self, node: &Node) -> Result<(), Trouble> {
         let mut connection =
             self.settings.dialer.dial(&node.address, None, &Arc::default()).await?;
-        let info = connection.ask(redis::cmd("INFO").arg("server")).await;
-        let info = info.ok().and_then(|info| redis::from_redis_value::<InfoDict>(info).ok());
+        let mut question = Vitals::question(self.settings.cluster);
+        let mut answers = connection.ask_all(question.cmd("INFO").arg("server")).await?;
+        let info = answers.pop().and_then(|info| redis::from_redis_value::<InfoDict>(info).ok());
         let mode = info
             .and_then(|info| info.get::<String>("redis_mode").or_else(|| info.get("server_mode")));
         match mode.as_deref() {
@@ -114,12 +115,7 @@ impl Redis {
             Some("cluster") if !self.settings.cluster => Err(Trouble::Refused(
                 "the server is part of a cluster: use a redis+cluster:// URL".into(),
             )),
-            _ => Vitals::read(
-                connection.ask_all(&Vitals::question(self.settings.cluster)).await?,
-                Instant::now(),
-                None,
-            )
-            .map(drop),
+            _ => Vitals::read(answers, Instant::now(), None).map(drop),
         }
     }
 }

@@ -1,18 +1,17 @@
 //! Opening and authenticating a connection.
 
+use std::future::poll_fn;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
+use std::task::Poll;
 
-use futures_util::future::BoxFuture;
-use redis::aio::MultiplexedConnection;
-use redis::{
-    AsyncConnectionConfig, Cmd, ErrorKind, InfoDict, Pipeline, ProtocolVersion, PushInfo, PushKind,
-    RedisConnectionInfo, RedisError, Value,
-};
+use redis::{Arg, Cmd, InfoDict, Pipeline, RedisConnectionInfo, RedisError, Value};
 
-use super::socket::{Alert, Socket};
+use super::frame::Garbled;
+use super::socket::Socket;
 use super::tls;
 use super::url::Address;
+use super::wire::Wire;
 use crate::store::Observer;
 
 /// Why a connection is of no use.
@@ -31,12 +30,12 @@ impl Trouble {
         Self::Down("the connection was closed".into())
     }
 
-    pub(super) fn timeout() -> Self {
-        Self::Down("no answer within the timeout".into())
+    fn wrong_password() -> Self {
+        Self::Refused("authentication failed: check the user name and the password".into())
     }
 
-    fn or_alert(self, alert: &Alert) -> Self {
-        alert.get().map_or(self, |alert| Self::Refused(format!("TLS failed: {alert}")))
+    pub(super) fn timeout() -> Self {
+        Self::Down("no answer within the timeout".into())
     }
 }
 
@@ -50,18 +49,22 @@ impl From<std::io::Error> for Trouble {
     }
 }
 
+impl From<Garbled> for Trouble {
+    fn from(error: Garbled) -> Self {
+        Self::Refused(error.to_string())
+    }
+}
+
 impl From<RedisError> for Trouble {
     fn from(error: RedisError) -> Self {
         let text = error.to_string().replace(" - Server(ResponseError)", "");
         let passing =
             matches!(error.code(), Some("LOADING" | "BUSY" | "MASTERDOWN" | "CLUSTERDOWN"))
                 || text.contains("max number of clients");
-        if passing || error.is_io_error() {
+        if passing {
             Self::Down(text)
-        } else if error.kind() == ErrorKind::AuthenticationFailed
-            || error.code() == Some("WRONGPASS")
-        {
-            Self::Refused("authentication failed: check the user name and the password".into())
+        } else if error.code() == Some("WRONGPASS") {
+            Self::wrong_password()
         } else if error.code() == Some("NOAUTH") {
             Self::Refused("authentication failed: the server needs a password".into())
         } else {
@@ -76,16 +79,13 @@ pub(super) struct Dialer {
     pub(super) tls: Option<tls::Connector>,
 }
 
-/// A connection whose I/O happens only while `driver` is polled, which ends when it is lost.
 pub(super) struct Connection {
-    pub(super) commands: MultiplexedConnection,
-    pub(super) driver: BoxFuture<'static, ()>,
+    pub(super) wire: Wire,
     /// Whether the server pushes changes of the keys that this connection asks it to watch.
     pub(super) tracking: bool,
     /// Before 7.0, Redis writes the push for a key that has expired into the middle of the `MGET`
     /// that finds it so. That would deal every later value to the wrong key.
     pub(super) pushes_into_arrays: bool,
-    alert: Alert,
 }
 
 impl Dialer {
@@ -103,7 +103,6 @@ impl Dialer {
                     return Ok(connection);
                 }
                 Err(down @ Trouble::Down(_)) => return Err(down),
-                // Dropped unread: a server that lacks `HELLO` quotes its arguments, password included.
                 Err(Trouble::Refused(_)) => {}
             }
         }
@@ -117,46 +116,43 @@ impl Dialer {
         traffic: &Arc<AtomicUsize>,
     ) -> Result<Connection, Trouble> {
         let socket = Socket::open(address, self.tls.as_ref(), traffic.clone()).await?;
-        let mut config = AsyncConnectionConfig::new().set_response_timeout(None);
-        let mut login =
-            self.login.clone().set_skip_set_lib_name().set_protocol(ProtocolVersion::RESP2);
-        if let Some(observer) = observer.cloned() {
-            login = login.set_protocol(ProtocolVersion::RESP3);
-            config = config.set_push_sender(move |push| {
-                report(&*observer, push);
-                Ok::<(), redis::aio::SendError>(())
-            });
-        }
-        let alert = socket.alert.clone();
-        let (commands, driver) = MultiplexedConnection::new_with_config(&login, socket, config)
-            .await
-            .map_err(|error| Trouble::from(error).or_alert(&alert))?;
-        Ok(Connection {
-            commands,
-            driver: Box::pin(driver),
-            tracking: false,
-            pushes_into_arrays: true,
-            alert,
-        })
-    }
-}
-
-fn report(observer: &dyn Observer, push: PushInfo) {
-    match (push.kind, push.data.first()) {
-        (PushKind::Invalidate, Some(Value::Array(keys))) => {
-            for key in keys {
-                if let Value::BulkString(key) = key {
-                    observer.changed(key);
-                }
-            }
-        }
-        // A flush.
-        (PushKind::Invalidate, _) => observer.lost_track(),
-        _ => {}
+        let wire = Wire::new(socket, observer.cloned());
+        let mut connection = Connection { wire, tracking: false, pushes_into_arrays: true };
+        connection.log_in(&self.login, observer.is_some()).await?;
+        Ok(connection)
     }
 }
 
 impl Connection {
+    async fn log_in(&mut self, login: &RedisConnectionInfo, resp3: bool) -> Result<(), Trouble> {
+        let mut commands = Pipeline::new();
+        if let Some(password) = login.password() {
+            commands.cmd("AUTH").arg(login.username()).arg(password);
+        }
+        if resp3 {
+            commands.cmd("HELLO").arg(3);
+        }
+        if login.db() != 0 {
+            commands.cmd("SELECT").arg(login.db());
+        }
+        let (answers, lost) = self.exchange(&commands).await;
+        for (name, answer) in
+            commands.cmd_iter().map(|command| command.args_iter().next()).zip(answers)
+        {
+            match (name, answer.extract_error().map_err(Trouble::from)) {
+                // Not in the server's words, which may quote the password.
+                (Some(Arg::Simple(b"AUTH")), Err(Trouble::Refused(_))) => {
+                    return Err(Trouble::wrong_password());
+                }
+                (Some(Arg::Simple(b"SELECT")), Err(Trouble::Refused(cause))) => {
+                    return Err(Trouble::Refused(format!("cannot select the database: {cause}")));
+                }
+                (_, answer) => drop(answer?),
+            }
+        }
+        lost.map_or(Ok(()), Err)
+    }
+
     /// A refusal is no error.
     async fn start_tracking(&mut self) -> Result<(), Trouble> {
         let mut both = Pipeline::new();
@@ -181,25 +177,32 @@ impl Connection {
         Ok(answer.unwrap_or_default().extract_error()?)
     }
 
-    pub(super) async fn ask_all(&mut self, pipeline: &Pipeline) -> Result<Vec<Value>, Trouble> {
-        self.exchange(pipeline).await.map_err(|trouble| trouble.or_alert(&self.alert))
+    pub(super) async fn ask_all(&mut self, commands: &Pipeline) -> Result<Vec<Value>, Trouble> {
+        let (answers, lost) = self.exchange(commands).await;
+        let Some(lost) = lost else { return Ok(answers) };
+        // The last thing that a server says before it hangs up is the reason.
+        answers.into_iter().try_for_each(|answer| answer.extract_error().map(drop))?;
+        Err(lost)
     }
 
-    async fn exchange(&mut self, pipeline: &Pipeline) -> Result<Vec<Value>, Trouble> {
-        let answers = self.commands.send_packed_commands(pipeline, 0, pipeline.len());
-        let mut answers = std::pin::pin!(answers);
-        tokio::select! {
-            biased;
-            answers = &mut answers => Ok(answers?),
-            // The last thing that a server says before it hangs up is the reason.
-            () = &mut self.driver => {
-                self.driver = Box::pin(std::future::ready(()));
-                let last = futures_util::FutureExt::now_or_never(answers);
-                last.ok_or_else(Trouble::closed)?.map_err(Trouble::from).and_then(|answers| {
-                    answers.into_iter().try_for_each(|answer| answer.extract_error().map(drop))?;
-                    Err(Trouble::closed())
-                })
+    /// The answers, and why there are no more if some are missing.
+    async fn exchange(&mut self, commands: &Pipeline) -> (Vec<Value>, Option<Trouble>) {
+        let wire = &mut self.wire;
+        commands.cmd_iter().for_each(|command| wire.outbox.add(command));
+        let count = wire.post();
+        let lost = poll_fn(|cx| {
+            if count == 0 {
+                return Poll::Ready(None);
             }
-        }
+            let written = wire.poll_write(cx);
+            // A write fails once the server has hung up, and what it said first explains more.
+            match (wire.poll_read(cx), written) {
+                _ if wire.inbox.len() >= count => Poll::Ready(None),
+                (Poll::Ready(lost), _) | (_, Poll::Ready(Err(lost))) => Poll::Ready(Some(lost)),
+                _ => Poll::Pending,
+            }
+        })
+        .await;
+        (wire.inbox.drain(..).map(|frame| frame.value()).collect(), lost)
     }
 }

@@ -6,23 +6,21 @@ use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
-use futures_util::future::BoxFuture;
-use redis::{Pipeline, RedisResult, Value};
+use redis::Value;
 use tokio::sync::oneshot;
 
 use super::Settings;
 use super::batch::Batch;
 use super::command::Dialect;
 use super::dial::{Connection, Trouble};
-use super::groups::{self, Size};
+use super::groups::{self, Group, Size};
 use super::link::{Link, Phase};
 use super::node::Node;
 use super::patience::{Mark, Patience};
-use super::relay::Relay;
 use super::url::Address;
+use super::verdict::Verdict;
 use super::vitals::Vitals;
-use crate::store::Reading;
+use super::wire::Wire;
 use crate::time::{Millis, coarse_now};
 
 const HEARTBEAT: Duration = Duration::from_millis(500);
@@ -47,7 +45,7 @@ impl Work {
 
 struct InFlight {
     work: Work,
-    answers: BoxFuture<'static, RedisResult<Vec<Value>>>,
+    replies: usize,
     since: Mark,
 }
 
@@ -57,6 +55,7 @@ struct Closer(Arc<Link>, Arc<Settings>);
 impl Drop for Closer {
     fn drop(&mut self) {
         self.0.advance_to(Phase::Closed);
+        self.0.vitals.store(None);
         // The driver's, the link's, and one for each near copy.
         if Arc::strong_count(&self.0.watch) > 1 {
             self.1.observer.lost_track();
@@ -71,8 +70,7 @@ pub(super) fn drive(
     settings: Arc<Settings>,
 ) -> impl Future<Output = ()> {
     let closer = Closer(link.clone(), settings.clone());
-    // Tokio's budget could hold back one batch and let a later one pass.
-    tokio::task::unconstrained(async move {
+    async move {
         let _closer = closer;
         let mut patience = Patience::new(settings.timeout);
         let mut driver = None;
@@ -85,28 +83,26 @@ pub(super) fn drive(
                         tracking: connection.tracking,
                         pushes_into_arrays: connection.pushes_into_arrays,
                         has_watched: false,
-                        known_scripts: [false; 2],
+                        known_scripts: Default::default(),
                     },
                     link: link.clone(),
                     settings,
-                    connection,
+                    wire: connection.wire,
                     vitals,
                     patience,
                     in_flight: VecDeque::new(),
                     queued_since: None,
                     last_heartbeat: Instant::now(),
-                    gathered: false,
                 });
                 driver.vouch(coarse);
-                let relay = Relay::new();
-                poll_fn(|cx| driver.poll(cx, &relay)).await
+                poll_fn(|cx| driver.poll(cx)).await
             }
         };
         // The breaker opens before `driver` is dropped, which is when its callers hear.
         if let (Err(trouble), Some(node), true) = (ended, node.upgrade(), link.is_open()) {
             node.trip(&trouble);
         }
-    })
+    }
 }
 
 /// A handshake takes several round trips, so a distant node can need more than one timeout for it.
@@ -150,7 +146,7 @@ async fn connect(
 struct Driver {
     link: Arc<Link>,
     settings: Arc<Settings>,
-    connection: Connection,
+    wire: Wire,
     dialect: Dialect,
     vitals: Vitals,
     patience: Patience,
@@ -158,41 +154,33 @@ struct Driver {
     /// When the oldest work that is still queued was first seen.
     queued_since: Option<Mark>,
     last_heartbeat: Instant,
-    /// Whether a group of callers has just had its turn to run.
-    gathered: bool,
 }
 
 impl Driver {
-    fn poll(&mut self, task: &mut Context<'_>, relay: &Relay) -> Poll<Result<(), Trouble>> {
-        let cx = &mut relay.context();
-        loop {
-            relay.enter(task.waker());
-            let lost = self.connection.driver.as_mut().poll(cx).is_ready();
-            if lost && self.link.queue.lock().is_empty() && self.is_idle() {
-                // Nobody was let down: the next call reconnects, or finds out that it cannot.
-                return Poll::Ready(Ok(()));
-            }
-            if lost {
-                while self.receive(cx)? {}
-                return Poll::Ready(Err(Trouble::closed()));
-            }
-            if std::mem::take(&mut self.gathered) {
-                // What that group asks next leaves before the next group is answered.
-                cx.waker().wake_by_ref();
-            } else if self.receive(cx)? {
-                // Let them run first. A lone caller is never held up.
-                self.gathered = true;
-                task.waker().wake_by_ref();
-                return Poll::Pending;
-            }
-            if self.send_queued(cx) {
-                return Poll::Ready(Ok(()));
-            }
-            self.keep_time(cx)?;
-            if relay.leave() {
-                return Poll::Pending;
-            }
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Trouble>> {
+        if let Poll::Ready(lost) = self.wire.poll_read(cx) {
+            return Poll::Ready(self.end(lost));
         }
+        // Before the write: Redis may take over this core then, and the others should have work.
+        let woke_crowd = self.receive()?;
+        self.keep_time(cx)?;
+        if self.send_queued(cx, woke_crowd) {
+            return Poll::Ready(Ok(()));
+        }
+        if let Poll::Ready(Err(lost)) = self.wire.poll_write(cx) {
+            return Poll::Ready(self.end(lost));
+        }
+        if woke_crowd {
+            // Comes back when they have run. A lone caller is never held up.
+            cx.waker().wake_by_ref();
+        }
+        Poll::Pending
+    }
+
+    fn end(&mut self, lost: Trouble) -> Result<(), Trouble> {
+        while self.receive()? {}
+        // If nobody was let down, the next call reconnects, or finds out that it cannot.
+        if self.link.queue.lock().is_empty() && self.is_idle() { Ok(()) } else { Err(lost) }
     }
 
     fn is_idle(&self) -> bool {
@@ -200,41 +188,34 @@ impl Driver {
     }
 
     /// Answers up to a group. Returns whether its callers should run before anything else is done.
-    fn receive(&mut self, cx: &mut Context<'_>) -> Result<bool, Trouble> {
+    fn receive(&mut self) -> Result<bool, Trouble> {
         let mut answered = Size::default();
-        while let Some(oldest) = self.in_flight.front_mut()
-            && let Poll::Ready(answers) = oldest.answers.as_mut().poll(cx)
+        while let Some(InFlight { work, replies, .. }) =
+            self.in_flight.pop_front_if(|oldest| oldest.replies <= self.wire.inbox.len())
         {
-            let mut answers = answers?;
             self.patience.note_answer();
-            match self.in_flight.pop_front().map(|answered| answered.work) {
-                Some(Work::Batch(batch, size)) => {
+            let mut frames = self.wire.inbox.drain(..replies);
+            match work {
+                Work::Batch(batch, size) => {
+                    let verdict = batch.answer(frames, &self.vitals.blank(), &self.link.watch);
+                    self.heed(verdict)?;
                     answered.add(size);
-                    self.answer(batch, answers)?;
                     if answered.is_nearly_a_group() {
                         return Ok(true);
                     }
                 }
-                Some(Work::Query(done)) => drop(done.send(answers.pop().unwrap_or_default())),
-                Some(Work::Heartbeat { asked, coarse }) => {
+                Work::Query(done) => drop(done.send(frames.next().unwrap_or_default().value())),
+                Work::Heartbeat { asked, coarse } => {
+                    let answers = frames.map(|frame| frame.value()).collect();
                     self.vitals = Vitals::read(answers, asked, Some(&self.vitals))?;
                     self.vouch(coarse);
                 }
-                None => {}
             }
         }
         Ok(answered.callers > 1)
     }
 
-    fn answer(&mut self, batch: Batch, answers: Vec<Value>) -> Result<(), Trouble> {
-        let blank = Reading {
-            bytes: Bytes::new(),
-            now: self.vitals.now(),
-            at: tokio::time::Instant::now(),
-            history: self.vitals.history,
-            watch: None,
-        };
-        let verdict = batch.answer(answers, &blank, &self.link.watch);
+    fn heed(&mut self, verdict: Verdict) -> Result<(), Trouble> {
         if verdict.lost_script {
             self.dialect.known_scripts.fill(false);
         }
@@ -247,6 +228,7 @@ impl Driver {
     }
 
     fn vouch(&self, asked: Millis) {
+        self.link.vitals.store(Some(Arc::new(self.vitals.clone())));
         let queue = self.link.queue.lock();
         if queue.phase == Phase::Open {
             self.link.watch.hold_until(asked + VOUCHES_FOR);
@@ -254,63 +236,63 @@ impl Driver {
     }
 
     /// Returns whether the link has ended.
-    fn send_queued(&mut self, cx: &mut Context<'_>) -> bool {
-        let mut queue = self.link.queue.lock();
-        if queue.phase == Phase::Closed
-            || (queue.phase == Phase::Draining && queue.is_empty() && self.is_idle())
-        {
-            return true;
-        }
-        let away = self.in_flight.iter().map(|sent| sent.work.callers()).sum();
-        queue.wanted = groups::company(away, self.vitals.round_trip);
-        if !queue.has_enough() {
-            queue.driver = Some(cx.waker().clone());
-            self.queued_since = None;
-            return false;
-        }
-        let since = *self.queued_since.get_or_insert_with(|| self.patience.mark());
-        if self.in_flight.len() >= WINDOW {
-            return false;
-        }
-        let (requests, size) = groups::take(&mut queue.requests, WINDOW - self.in_flight.len());
-        if queue.requests.is_empty() {
-            self.queued_since = None;
-        }
-        let query = (!queue.queries.is_empty()).then(|| queue.queries.remove(0));
-        drop(queue);
-
-        if !requests.is_empty() {
-            let (batch, pipeline) = Batch::new(requests, &mut self.dialect);
-            if !self.dialect.tracking
-                && !self.settings.no_tracking.is_completed()
-                && batch.wants_tracking()
+    fn send_queued(&mut self, cx: &mut Context<'_>, woke_crowd: bool) -> bool {
+        loop {
+            let mut queue = self.link.queue.lock();
+            if queue.phase == Phase::Closed
+                || (queue.phase == Phase::Draining && queue.is_empty() && self.is_idle())
             {
-                self.settings.no_tracking.call_once(|| {
-                    tracing::warn!("the near tier is off: the connection to Redis has no RESP3 or no CLIENT TRACKING");
-                });
+                return true;
             }
-            self.send(Work::Batch(batch, size), pipeline, since, cx);
+            let away = self.in_flight.iter().map(|sent| sent.work.callers()).sum();
+            queue.wanted = groups::company(away, self.vitals.round_trip);
+            if !queue.has_enough() {
+                queue.driver = Some(cx.waker().clone());
+                self.queued_since = None;
+                return false;
+            }
+            let since = *self.queued_since.get_or_insert_with(|| self.patience.mark());
+            if self.in_flight.len() >= WINDOW {
+                return false;
+            }
+            let group = queue.line.take(WINDOW - self.in_flight.len());
+            if queue.line.callers() == 0 {
+                self.queued_since = None;
+            }
+            let query = (!queue.queries.is_empty()).then(|| queue.queries.remove(0));
+            drop(queue);
+
+            if group.size.callers > 0 {
+                self.send_group(group, since);
+            }
+            if let Some(query) = query {
+                self.wire.outbox.add(&query.command);
+                self.post(Work::Query(query.done), since);
+            }
+            // The first of them to come back would leave in a small group of their own.
+            if woke_crowd {
+                return false;
+            }
         }
-        if let Some(query) = query {
-            let mut pipeline = Pipeline::new();
-            pipeline.add_command(query.command);
-            self.send(Work::Query(query.done), pipeline, since, cx);
-        }
-        false
     }
 
-    fn send(&mut self, work: Work, pipeline: Pipeline, since: Mark, cx: &mut Context<'_>) {
-        let mut commands = self.connection.commands.clone();
-        let mut answers: BoxFuture<'static, _> =
-            Box::pin(
-                async move { commands.send_packed_commands(&pipeline, 0, pipeline.len()).await },
-            );
-        // The first poll hands the bytes over, which fixes their order.
-        if let Poll::Ready(failure) = answers.as_mut().poll(cx) {
-            answers = Box::pin(std::future::ready(failure));
+    fn send_group(&mut self, group: Group, since: Mark) {
+        let size = group.size;
+        let batch = Batch::new(group, &mut self.dialect, &mut self.wire.outbox);
+        if !self.dialect.tracking
+            && !self.settings.no_tracking.is_completed()
+            && batch.wants_tracking()
+        {
+            self.settings.no_tracking.call_once(|| {
+                tracing::warn!("the near tier is off: the connection to Redis has no RESP3 or no CLIENT TRACKING");
+            });
         }
-        self.in_flight.push_back(InFlight { work, answers, since });
-        cx.waker().wake_by_ref();
+        self.post(Work::Batch(batch, size), since);
+    }
+
+    /// For the commands just put in the outbox.
+    fn post(&mut self, work: Work, since: Mark) {
+        self.in_flight.push_back(InFlight { work, replies: self.wire.post(), since });
     }
 
     fn keep_time(&mut self, cx: &mut Context<'_>) -> Result<(), Trouble> {
@@ -327,7 +309,10 @@ impl Driver {
             self.last_heartbeat = Instant::now();
             let work = Work::Heartbeat { asked: self.last_heartbeat, coarse: coarse_now() };
             let since = self.patience.mark();
-            self.send(work, Vitals::question(self.settings.cluster), since, cx);
+            self.wire.trim();
+            let question = Vitals::question(self.settings.cluster);
+            question.cmd_iter().for_each(|command| self.wire.outbox.add(command));
+            self.post(work, since);
         }
         Ok(())
     }

@@ -5,11 +5,12 @@
 
 use std::time::Duration;
 
+use super::sheet::Sheet;
 use super::trip::Request;
 use crate::store::Action;
 
 /// The weight of a group, in reads.
-const GROUP: usize = 128;
+pub(super) const GROUP: usize = 128;
 /// What a write costs Redis, in reads.
 const WRITE: usize = 3;
 /// With fewer callers than this away, nobody is held back.
@@ -17,7 +18,15 @@ const CROWD: usize = 64;
 /// Being held back can cost a whole round trip, so it is only for a node this near.
 const SHORT_TRIP: Duration = Duration::from_millis(1);
 
-/// Some requests, by their number and by the work that they make.
+/// What leaves in one round trip.
+#[derive(Default)]
+pub(super) struct Group {
+    pub(super) requests: Vec<Request>,
+    pub(super) sheets: Vec<Sheet>,
+    pub(super) size: Size,
+}
+
+/// Some callers, by their number and by the work that they make.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Size {
     pub(super) callers: usize,
@@ -25,9 +34,26 @@ pub(super) struct Size {
 }
 
 impl Size {
+    pub(super) fn of_request(request: &Request) -> Self {
+        let weight = match request.ops.first().map(|op| &op.action) {
+            Some(Action::Get { .. }) => request.ops.len(),
+            _ => request.ops.len() * WRITE,
+        };
+        Self { callers: 1, weight }
+    }
+
+    /// Callers who share a key still take their time to run.
+    pub(super) fn of_sheet(sheet: &Sheet) -> Self {
+        Self { callers: sheet.callers(), weight: sheet.callers().max(sheet.keys().len()) }
+    }
+
     pub(super) fn add(&mut self, other: Self) {
         self.callers += other.callers;
         self.weight += other.weight;
+    }
+
+    pub(super) fn is_a_group(self) -> bool {
+        self.weight >= GROUP
     }
 
     pub(super) fn is_nearly_a_group(self) -> bool {
@@ -35,28 +61,7 @@ impl Size {
     }
 }
 
-/// How many requests to wait for, unless an answer comes first, while `away` callers have none.
+/// How many callers to wait for, unless an answer comes first, while `away` callers have none.
 pub(super) fn company(away: usize, round_trip: Duration) -> usize {
     if away < CROWD || round_trip > SHORT_TRIP { 1 } else { (away / 4).min(CROWD) }
-}
-
-/// Takes the next group. It is larger than usual if the queue must leave in `trips` or fewer.
-pub(super) fn take(queue: &mut Vec<Request>, trips: usize) -> (Vec<Request>, Size) {
-    let weight = |request: &Request| match request.ops.first().map(|op| &op.action) {
-        Some(Action::Get { .. }) => request.ops.len(),
-        _ => request.ops.len() * WRITE,
-    };
-    let least = queue.len().div_ceil(trips);
-    let mut size = Size::default();
-    for request in queue.iter() {
-        if size.weight >= GROUP && size.callers >= least {
-            break;
-        }
-        size.add(Size { callers: 1, weight: weight(request) });
-    }
-    let group = queue.drain(..size.callers).collect();
-    if queue.is_empty() {
-        queue.shrink_to(4 * GROUP);
-    }
-    (group, size)
 }

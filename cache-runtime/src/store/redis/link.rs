@@ -5,14 +5,18 @@
 use std::sync::Arc;
 use std::task::Waker;
 
+use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
 use redis::{Cmd, Value};
+use thread_local::ThreadLocal;
 use tokio::sync::oneshot;
 
-use super::trip::Request;
-use crate::store::Watch;
+use super::line::{Desk, Line};
+use super::sheet::Ticket;
+use super::vitals::Vitals;
+use crate::store::{Keys, Watch};
 
-/// Past this many waiting requests, new ones fail at once.
+/// Past this many waiting callers, new ones fail at once.
 const MAX_QUEUED: usize = 1 << 18;
 
 #[derive(Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,7 +36,7 @@ pub(super) struct Query {
 
 #[derive(Default)]
 pub(super) struct Queue {
-    pub(super) requests: Vec<Request>,
+    pub(super) line: Line,
     pub(super) queries: Vec<Query>,
     pub(super) phase: Phase,
     /// Set while the driver is waiting for work.
@@ -43,40 +47,56 @@ pub(super) struct Queue {
 
 impl Queue {
     pub(super) fn is_empty(&self) -> bool {
-        self.requests.is_empty() && self.queries.is_empty()
+        self.line.callers() == 0 && self.queries.is_empty()
     }
 
     pub(super) fn has_enough(&self) -> bool {
-        self.requests.len() >= self.wanted.max(1) || !self.queries.is_empty()
+        self.line.callers() >= self.wanted.max(1) || !self.queries.is_empty()
     }
 
     /// To be dropped outside the lock, since that wakes its callers.
-    fn take_work(&mut self) -> (Vec<Request>, Vec<Query>) {
-        (std::mem::take(&mut self.requests), std::mem::take(&mut self.queries))
+    fn take_work(&mut self) -> (Line, Vec<Query>) {
+        self.line.close_sheets();
+        (std::mem::take(&mut self.line), std::mem::take(&mut self.queries))
     }
 }
 
 #[derive(Default)]
 pub(super) struct Link {
     pub(super) queue: Mutex<Queue>,
+    /// As of the last heartbeat, while the connection lasts.
+    pub(super) vitals: ArcSwapOption<Vitals>,
+    desks: ThreadLocal<Arc<Desk>>,
     pub(super) watch: Arc<Watch>,
 }
 
 impl Link {
-    /// Gives the work back if the link is no longer open.
-    pub(super) fn push<W>(&self, work: W, lane: fn(&mut Queue) -> &mut Vec<W>) -> Result<(), W> {
+    /// Gives the work back if the link is no longer open, and drops it if the queue is full.
+    #[inline(never)]
+    pub(super) fn push<W, R>(
+        &self,
+        work: W,
+        add: impl FnOnce(&mut Queue, W) -> R,
+    ) -> Result<Option<R>, W> {
         let mut queue = self.queue.lock();
         if queue.phase != Phase::Open {
             return Err(work);
         }
-        let lane = lane(&mut queue);
-        if lane.len() < MAX_QUEUED {
-            lane.push(work);
-        }
+        let has_room = queue.line.callers() + queue.queries.len() < MAX_QUEUED;
+        let added = has_room.then(|| add(&mut queue, work));
         if queue.has_enough() {
             wake(queue);
         }
-        Ok(())
+        Ok(added)
+    }
+
+    #[inline]
+    pub(super) fn join_sheet<'a>(&self, keys: &'a Keys) -> Result<Option<Ticket>, &'a Keys> {
+        let desk = self.desks.get_or_default();
+        match desk.join(keys) {
+            Some(ticket) => Ok(Some(ticket)),
+            None => self.push(keys, |queue, keys| queue.line.join_sheet(desk, keys)),
+        }
     }
 
     pub(super) fn is_open(&self) -> bool {

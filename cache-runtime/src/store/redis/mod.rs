@@ -1,22 +1,24 @@
 //! The Redis store: standalone, Sentinel or Cluster. Nothing outside this folder knows the `redis`
 //! crate.
 //!
-//! An op goes through [`routes`] to a [`node`], waits in a [`link`], and leaves in a [`batch`].
-//! redis-rs speaks the protocol. Its connection manager and cluster client are not used, because
-//! they hold callers through reconnects and say nothing when a connection is replaced.
+//! An op goes through [`routes`] to a [`node`], waits in a [`link`], and leaves in a [`batch`] on a
+//! [`wire`]. redis-rs spells the commands and parses the replies. Its connections are not used:
+//! they hold callers through reconnects, say nothing when they are replaced, and copy every value.
 
 mod batch;
 mod command;
 mod connect;
 mod dial;
 mod driver;
+mod frame;
 mod groups;
+mod line;
 mod link;
 mod node;
 mod patience;
-mod relay;
 mod report;
 mod routes;
+mod sheet;
 mod socket;
 mod tls;
 mod topology;
@@ -24,6 +26,7 @@ mod trip;
 mod url;
 mod verdict;
 mod vitals;
+mod wire;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -31,15 +34,18 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use tokio::sync::{Notify, oneshot};
 
+#[cfg(fuzzing)]
+pub(crate) use self::frame::fuzz::check_replies;
 use self::node::Node;
 pub(crate) use self::report::NodeReport;
 use self::routes::Routes;
+pub(super) use self::sheet::Ticket;
 pub(crate) use self::tls::Tls;
 use self::trip::Detour;
 pub(super) use self::trip::Trip;
 #[cfg(fuzzing)]
 pub(crate) use self::url::parse as parse_url;
-use super::{Family, Fault, Key, Observer, Op, Ops};
+use super::{Family, Fault, Key, Keys, Observer, Op, Ops, Reading};
 use crate::time::Throttle;
 
 /// How many times an op is redirected or repeated before it fails.
@@ -103,6 +109,22 @@ impl Redis {
         let mut shares = Box::<Shares>::default();
         shares.send(ops, |op| table.node_for(&op.key).cloned());
         Sent::Split(shares)
+    }
+
+    /// `None` unless the keys have one node, and it takes them.
+    #[inline]
+    pub(super) fn join_sheet(&self, keys: &Keys) -> Option<Ticket> {
+        let table = self.routes.table.load();
+        match keys.len() {
+            0 => None,
+            1 => table.node_for(keys.get(0)),
+            _ => table.only(),
+        }?
+        .join_sheet(keys)
+    }
+
+    pub(super) fn blank(&self, key: &Key) -> Option<Reading> {
+        self.routes.table.load().node_for(key)?.blank()
     }
 
     pub(super) fn is_out(&self, key: &Key) -> bool {

@@ -12,11 +12,12 @@ use tokio::sync::oneshot;
 
 use super::Settings;
 use super::dial::Trouble;
-use super::link::{Link, Phase, Query, Queue};
+use super::link::{Link, Phase, Query};
+use super::sheet::Ticket;
 use super::trip::Request;
 use super::url::Address;
 use crate::background;
-use crate::store::{Fault, Ops};
+use crate::store::{Fault, Keys, Ops, Reading};
 
 const PROBE_INTERVAL: Duration = Duration::from_millis(100);
 /// The longest that queued invalidations may delay a node's return. Their keys stay out of use
@@ -45,13 +46,26 @@ impl Node {
 
     pub(super) fn submit(self: &Arc<Self>, ops: Ops) -> oneshot::Receiver<Ops> {
         let (request, answered) = Request::new(ops);
-        self.enqueue(request, |queue| &mut queue.requests);
+        self.enqueue(request, |link, request| {
+            link.push(request, |queue, request| queue.line.push(request))
+        });
         answered
+    }
+
+    #[inline]
+    pub(super) fn join_sheet(self: &Arc<Self>, keys: &Keys) -> Option<Ticket> {
+        self.enqueue(keys, Link::join_sheet)
+    }
+
+    pub(super) fn blank(&self) -> Option<Reading> {
+        self.links.load().iter().find_map(|(_, link)| Some(link.vitals.load().as_ref()?.blank()))
     }
 
     pub(super) async fn query(self: &Arc<Self>, command: Cmd) -> Result<Value, Fault> {
         let (done, answer) = oneshot::channel();
-        self.enqueue(Query { command, done }, |queue| &mut queue.queries);
+        self.enqueue(Query { command, done }, |link, query| {
+            link.push(query, |queue, query| queue.queries.push(query))
+        });
         let value = answer.await.map_err(|_| Fault::Unreachable)?;
         value.extract_error().map_err(|error| Fault::Refused(error.to_string().into()))
     }
@@ -69,21 +83,25 @@ impl Node {
         matches!(self.query(script).await, Err(Fault::Unreachable))
     }
 
-    fn enqueue<W>(self: &Arc<Self>, mut work: W, lane: fn(&mut Queue) -> &mut Vec<W>) {
-        let Ok(runtime) = Handle::try_current().or_else(|_| background::start().cloned()) else {
-            return;
-        };
+    /// `None` if the work was dropped.
+    #[inline]
+    fn enqueue<W, R>(
+        self: &Arc<Self>,
+        mut work: W,
+        push: impl Fn(&Link, W) -> Result<Option<R>, W>,
+    ) -> Option<R> {
+        let runtime = Handle::try_current().or_else(|_| background::start().cloned()).ok()?;
         let id = runtime.id();
         if !self.is_up() && !background::is(id) {
-            return;
+            return None;
         }
         if let Some((_, link)) = self.links.load().iter().find(|(owner, _)| *owner == id) {
-            match link.push(work, lane) {
-                Ok(()) => return,
+            match push(link, work) {
+                Ok(added) => return added,
                 Err(returned) => work = returned,
             }
         }
-        let _ = self.open_link(&runtime).push(work, lane);
+        push(&self.open_link(&runtime), work).ok()?
     }
 
     #[cold]

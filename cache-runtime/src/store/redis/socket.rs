@@ -2,8 +2,8 @@
 
 use std::io;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
@@ -18,12 +18,7 @@ impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 pub(super) struct Socket {
     stream: Box<dyn Stream>,
     traffic: Arc<AtomicUsize>,
-    pub(super) alert: Alert,
 }
-
-/// Why TLS failed after the handshake, which is when TLS 1.3 turns down a client's certificate.
-/// redis-rs passes the reason on only if it happens to be waiting for an answer.
-pub(super) type Alert = Arc<OnceLock<String>>;
 
 impl Socket {
     pub(super) async fn open(
@@ -45,12 +40,7 @@ impl Socket {
             #[cfg(not(unix))]
             Address::Unix(_) => return Err(io::ErrorKind::Unsupported.into()),
         };
-        Ok(Self { stream, traffic, alert: Alert::default() })
-    }
-
-    /// A write fails once the server has hung up, and its last words may still be unread.
-    fn read_last_words(&mut self, cx: &mut Context<'_>) {
-        let _ = Pin::new(self).poll_read(cx, &mut ReadBuf::new(&mut [0; 64]));
+        Ok(Self { stream, traffic })
     }
 }
 
@@ -61,11 +51,7 @@ impl AsyncRead for Socket {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
-        ready!(Pin::new(&mut self.stream).poll_read(cx, buffer)).inspect_err(|error| {
-            if error.kind() == io::ErrorKind::InvalidData {
-                self.alert.get_or_init(|| error.to_string());
-            }
-        })?;
+        ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
         self.traffic.fetch_add(buffer.filled().len() - before, Ordering::Relaxed);
         Poll::Ready(Ok(()))
     }
@@ -77,17 +63,13 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let written = ready!(Pin::new(&mut self.stream).poll_write(cx, bytes))
-            .inspect_err(|_| self.read_last_words(cx))?;
+        let written = ready!(Pin::new(&mut self.stream).poll_write(cx, bytes))?;
         self.traffic.fetch_add(written, Ordering::Relaxed);
         Poll::Ready(Ok(written))
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(
-            ready!(Pin::new(&mut self.stream).poll_flush(cx))
-                .inspect_err(|_| self.read_last_words(cx)),
-        )
+        Pin::new(&mut self.stream).poll_flush(cx)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

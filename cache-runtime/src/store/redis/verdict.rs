@@ -14,6 +14,10 @@ pub(super) struct Verdict {
 }
 
 impl Verdict {
+    pub(super) fn note_misfit(&mut self) {
+        self.unfit = Some("the server's answer does not fit the command".into());
+    }
+
     pub(super) fn judge(&mut self, code: &str, details: &str) -> Outcome {
         match code {
             "NOSCRIPT" => {

@@ -3,15 +3,17 @@
 use std::num::NonZeroU64;
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use redis::{InfoDict, Pipeline, Value};
 
 use super::dial::Trouble;
-use crate::time::Millis;
+use crate::store::Reading;
 
+#[derive(Clone)]
 pub(super) struct Vitals {
     /// The node's clock in microseconds, at a moment on ours. The host's wall clock is never read.
     clock: (u64, Instant),
-    pub(super) history: Option<NonZeroU64>,
+    history: Option<NonZeroU64>,
     /// The shortest so far.
     pub(super) round_trip: Duration,
 }
@@ -64,8 +66,15 @@ impl Vitals {
         })
     }
 
-    pub(super) fn now(&self) -> Millis {
-        self.micros_at(Instant::now()) / 1000
+    /// A reading of nothing at this moment.
+    pub(super) fn blank(&self) -> Reading {
+        Reading {
+            bytes: Bytes::new(),
+            now: self.micros_at(Instant::now()) / 1000,
+            at: tokio::time::Instant::now(),
+            history: self.history,
+            watch: None,
+        }
     }
 
     fn micros_at(&self, moment: Instant) -> u64 {

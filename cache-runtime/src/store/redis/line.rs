@@ -1,0 +1,123 @@
+//! The callers who wait for a connection, in the order that they will be sent.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::groups::{GROUP, Group, Size};
+use super::sheet::{Sheet, Ticket};
+use super::trip::Request;
+use crate::store::Keys;
+
+/// One reader in so many goes to the line, to have those before it counted.
+const STRIDE: usize = 8;
+
+enum Errand {
+    Request(Request),
+    Sheet(Box<Sheet>),
+}
+
+/// Where one thread's readers join a sheet. Two threads on one sheet are no faster than one.
+#[derive(Default)]
+#[repr(align(128))]
+pub(super) struct Desk(Mutex<Option<Open>>);
+
+struct Open {
+    sheet: Box<Sheet>,
+    /// How many of its callers the line knows of.
+    counted: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Line {
+    errands: Vec<Errand>,
+    /// Those with an open sheet. The sheets count as last, so that no read passes an earlier write.
+    desks: Vec<Arc<Desk>>,
+    /// How many keys the last sheet came to.
+    room: usize,
+    callers: usize,
+}
+
+impl Desk {
+    /// `None` if the reader has to go to the line.
+    #[inline]
+    pub(super) fn join(&self, keys: &Keys) -> Option<Ticket> {
+        let mut open = self.0.lock();
+        let sheet = &mut open.as_mut()?.sheet;
+        (keys.len() == 1 && !(sheet.callers() + 1).is_multiple_of(STRIDE)).then(|| sheet.join(keys))
+    }
+}
+
+impl Open {
+    fn newcomers(&mut self) -> usize {
+        self.sheet.callers() - std::mem::replace(&mut self.counted, self.sheet.callers())
+    }
+}
+
+impl Line {
+    /// It may be a few short, but is zero only if nobody waits.
+    pub(super) fn callers(&self) -> usize {
+        self.callers
+    }
+
+    pub(super) fn push(&mut self, request: Request) {
+        self.callers += 1;
+        self.errands.push(Errand::Request(request));
+    }
+
+    pub(super) fn join_sheet(&mut self, desk: &Arc<Desk>, keys: &Keys) -> Ticket {
+        let mut on_desk = desk.0.lock();
+        let open = on_desk.get_or_insert_with(|| {
+            self.desks.push(desk.clone());
+            Open { sheet: Box::new(Sheet::new(self.room)), counted: 0 }
+        });
+        let ticket = open.sheet.join(keys);
+        self.callers += open.newcomers();
+        if let Some(full) = on_desk.take_if(|open| Size::of_sheet(&open.sheet).is_a_group()) {
+            self.desks.retain(|other| !Arc::ptr_eq(other, desk));
+            self.close(full);
+        }
+        ticket
+    }
+
+    pub(super) fn close_sheets(&mut self) {
+        while let Some(desk) = self.desks.pop() {
+            if let Some(open) = desk.0.lock().take() {
+                self.close(open);
+            }
+        }
+    }
+
+    fn close(&mut self, mut open: Open) {
+        self.callers += open.newcomers();
+        self.room = open.sheet.keys().len().min(GROUP);
+        self.errands.push(Errand::Sheet(open.sheet));
+    }
+
+    /// Takes the next group. It is larger than usual if the line must leave in `trips` or fewer.
+    pub(super) fn take(&mut self, trips: usize) -> Group {
+        self.close_sheets();
+        let (least, mut group, mut count) = (self.callers.div_ceil(trips), Group::default(), 0);
+        while let Some(errand) = self.errands.get(count)
+            && !(group.size.is_a_group() && group.size.callers >= least)
+        {
+            group.size.add(match errand {
+                Errand::Request(request) => Size::of_request(request),
+                Errand::Sheet(sheet) => Size::of_sheet(sheet),
+            });
+            count += 1;
+        }
+        group.requests.reserve_exact(count);
+        for errand in self.errands.drain(..count) {
+            match errand {
+                Errand::Request(request) => group.requests.push(request),
+                Errand::Sheet(sheet) => group.sheets.push(*sheet),
+            }
+        }
+        self.callers -= group.size.callers;
+        if self.errands.is_empty() {
+            self.errands.shrink_to(4 * GROUP);
+        }
+        group
+    }
+}
