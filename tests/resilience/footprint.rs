@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use cache_runtime::{Cache, cached, invalidate_all};
+use cache_runtime::{Cache, cached, invalidate_all, with_cache};
 use futures_util::future::join_all;
 use testbed::{Server, Worker, eventually};
 
@@ -77,4 +77,33 @@ fn a_cache_outlives_the_runtimes_that_use_it() {
     }
     assert_eq!(repo.loads(), 1);
     runtime().block_on(eventually("connections to close", async || server.client_count() == 0));
+}
+
+#[tokio::test]
+async fn large_values_are_not_all_read_by_one_command() {
+    #[cached(ttl = "5m")]
+    async fn noise(id: u64) -> String {
+        let mut state = id;
+        let mut next = || {
+            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+            char::from(b'0' + (state >> 58) as u8)
+        };
+        (0..256 << 10).map(|_| next()).collect()
+    }
+    let server = Server::start();
+    let cache = support::connect(server.url()).await;
+    with_cache(&cache, async {
+        let all = || join_all((0..16).map(noise));
+        let loaded = all().await;
+        assert!(all().await == loaded);
+        server.reset_stats();
+        assert!(all().await == loaded);
+        assert!(server.command_calls("mget") >= 8);
+
+        // One key is still read once for all its callers.
+        server.reset_stats();
+        join_all([3; 16].map(noise)).await;
+        assert_eq!(server.info("keyspace_hits").as_deref(), Some("1"));
+    })
+    .await;
 }

@@ -2,7 +2,7 @@
 //! [`Call`]; the others are handed to one with what was read.
 
 use std::borrow::Cow;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Call;
 use crate::Cache;
@@ -47,7 +47,7 @@ impl Glance {
     pub(crate) fn sift(&mut self, take: &mut Take<'_>) -> Option<Box<Call>> {
         let Self { cache, instance, ttl, glimpse } = self;
         let (counters, count) = (&cache.function(instance).counters, glimpse.len());
-        let (mut rest, mut places, asked) = (None, 0.., glimpse.asked());
+        let (mut rest, mut places, sent) = (None, 0.., glimpse.sent());
         glimpse.show(|sight| {
             let place = places.next().unwrap_or_default();
             if let Some(body) = fresh_body(&sight, instance)
@@ -57,7 +57,9 @@ impl Glance {
                 return counters.add_hit(Count::Hit, absent);
             }
             let call = rest.get_or_insert_with(|| {
-                Call::new(cache.clone(), instance, *ttl, asked, count - place)
+                // Too late a time only keeps the caller from sharing a load.
+                let arrived = sent.unwrap_or_else(Instant::now);
+                Call::new(cache.clone(), instance, *ttl, arrived, count - place)
             });
             call.adopt(place, sight);
         });

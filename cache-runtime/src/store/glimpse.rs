@@ -13,7 +13,7 @@ use crate::time::Millis;
 
 pub(crate) enum Glimpse {
     Shared(Ticket),
-    Own(Sent, Instant),
+    Own(Sent),
 }
 
 /// What was found at one key.
@@ -36,8 +36,7 @@ impl Store {
         {
             return Glimpse::Shared(ticket);
         }
-        let asked = Instant::now();
-        Glimpse::Own(self.send(keys.iter().map(|key| Op::get(key.into(), false)).collect()), asked)
+        Glimpse::Own(self.send(keys.iter().map(|key| Op::get(key.into(), false)).collect()))
     }
 }
 
@@ -46,24 +45,21 @@ impl Glimpse {
     pub(crate) async fn wait(&mut self, store: &Store) {
         match self {
             Self::Shared(ticket) => ticket.wait().await,
-            Self::Own(Sent::Answered(_), _) => {}
-            Self::Own(sent, _) => *sent = Sent::Answered(std::mem::take(sent).ops(store).await),
+            Self::Own(Sent::Answered(_)) => {}
+            Self::Own(sent) => *sent = Sent::Answered(std::mem::take(sent).ops(store).await),
         }
     }
 
-    /// A moment after the read was asked for, and before it was made.
-    pub(crate) fn asked(&self) -> Instant {
-        match self {
-            Self::Shared(ticket) => ticket.asked(),
-            Self::Own(_, asked) => *asked,
-        }
+    /// A moment after the read was asked for, if one is known from before it was made.
+    pub(crate) fn sent(&self) -> Option<Instant> {
+        if let Self::Shared(ticket) = self { ticket.sent() } else { None }
     }
 
     pub(crate) fn len(&self) -> usize {
         match self {
             Self::Shared(ticket) => ticket.len(),
-            Self::Own(Sent::Answered(ops), _) => ops.len(),
-            Self::Own(..) => 0,
+            Self::Own(Sent::Answered(ops)) => ops.len(),
+            Self::Own(_) => 0,
         }
     }
 
@@ -72,10 +68,10 @@ impl Glimpse {
     pub(crate) fn show(&mut self, mut see: impl FnMut(Sight<'_>)) {
         match self {
             Self::Shared(ticket) => ticket.sights().for_each(see),
-            Self::Own(Sent::Answered(ops), _) => {
+            Self::Own(Sent::Answered(ops)) => {
                 ops.drain(..).for_each(|op| see(Sight::Owned(op.key, op.reply)));
             }
-            Self::Own(..) => {}
+            Self::Own(_) => {}
         }
     }
 }

@@ -66,18 +66,23 @@ impl Memory {
 
     /// Follows Tokio's clock, so that a test can pause and advance it.
     pub(crate) fn now(&self) -> Millis {
-        let now = Instant::now();
-        let ahead = now.saturating_duration_since(self.started).as_millis() as Millis;
-        let behind = self.started.saturating_duration_since(now).as_millis() as Millis;
-        (ORIGIN + ahead).saturating_sub(behind)
+        self.time_at(Instant::now())
+    }
+
+    fn time_at(&self, now: Instant) -> Millis {
+        match now.checked_duration_since(self.started) {
+            Some(ahead) => ORIGIN + ahead.as_millis() as Millis,
+            None => ORIGIN.saturating_sub((self.started - now).as_millis() as Millis),
+        }
     }
 
     pub(super) fn apply(&self, key: &Key, action: Action) -> Reply {
-        let now = self.now();
+        let at = Instant::now();
+        let now = self.time_at(at);
         let read = |bytes, watch: bool| {
             let watch = watch.then(|| self.watch.clone());
             let history = Some(NonZeroU64::MIN);
-            Reply::Read(Reading { bytes, now, at: Instant::now(), history, watch })
+            Reply::Read(Reading { bytes, now, at, history, watch })
         };
         match action {
             Action::Get { watch } => read(self.bytes(key, now), watch),

@@ -72,6 +72,13 @@ impl Batch {
         batch
     }
 
+    /// How many keys it reads whole.
+    pub(super) fn reads(&self) -> usize {
+        let gets = self.commands.iter().filter(|command| matches!(command.verb, Verb::Get { .. }));
+        gets.map(|command| command.ops.len()).sum::<usize>()
+            + self.reads.as_ref().map_or(0, Reads::len)
+    }
+
     pub(super) fn wants_tracking(&self) -> bool {
         (0..self.order.len())
             .any(|position| matches!(self.op(position).action, Action::Get { watch: true }))

@@ -3,6 +3,7 @@
 use once_cell::sync::Lazy;
 use redis::{Cmd, Script};
 
+use super::groups::Heft;
 use crate::store::{Action, Change, Op};
 
 /// With these two limits no command keeps Redis busy for more than a millisecond or so.
@@ -49,6 +50,7 @@ pub(super) struct Dialect {
     /// See [`Connection`](super::dial::Connection).
     pub(super) pushes_into_arrays: bool,
     pub(super) has_watched: bool,
+    pub(super) heft: Heft,
     pub(super) known_scripts: [bool; SCRIPTS.len()],
 }
 
@@ -100,7 +102,8 @@ impl Verb {
     pub(super) fn most_keys(self, dialect: &Dialect) -> usize {
         match self {
             _ if !dialect.merges => 1,
-            Self::Get { alone: false, .. } | Self::Swap(_) | Self::Delete => MAX_KEYS,
+            Self::Get { alone: false, .. } => dialect.heft.values_in(MAX_BYTES).min(MAX_KEYS),
+            Self::Swap(_) | Self::Delete => MAX_KEYS,
             _ => 1,
         }
     }

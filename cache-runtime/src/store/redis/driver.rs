@@ -13,7 +13,8 @@ use super::Settings;
 use super::batch::Batch;
 use super::command::Dialect;
 use super::dial::{Connection, Trouble};
-use super::groups::{self, Group, Size};
+use super::frame::Frame;
+use super::groups::{self, Group, Heft, Size};
 use super::link::{Link, Phase};
 use super::node::Node;
 use super::patience::{Mark, Patience};
@@ -83,6 +84,7 @@ pub(super) fn drive(
                         tracking: connection.tracking,
                         pushes_into_arrays: connection.pushes_into_arrays,
                         has_watched: false,
+                        heft: Heft::default(),
                         known_scripts: Default::default(),
                     },
                     link: link.clone(),
@@ -194,9 +196,11 @@ impl Driver {
             self.in_flight.pop_front_if(|oldest| oldest.replies <= self.wire.inbox.len())
         {
             self.patience.note_answer();
-            let mut frames = self.wire.inbox.drain(..replies);
             match work {
                 Work::Batch(batch, size) => {
+                    let bytes = self.wire.inbox.range(..replies).map(Frame::len).sum();
+                    self.dialect.heft.note(bytes, batch.reads());
+                    let frames = self.wire.inbox.drain(..replies);
                     let verdict = batch.answer(frames, &self.vitals.blank(), &self.link.watch);
                     self.heed(verdict)?;
                     answered.add(size);
@@ -204,9 +208,12 @@ impl Driver {
                         return Ok(true);
                     }
                 }
-                Work::Query(done) => drop(done.send(frames.next().unwrap_or_default().value())),
+                Work::Query(done) => {
+                    drop(done.send(self.wire.inbox.pop_front().unwrap_or_default().value()))
+                }
                 Work::Heartbeat { asked, coarse } => {
-                    let answers = frames.map(|frame| frame.value()).collect();
+                    let answers =
+                        self.wire.inbox.drain(..replies).map(|frame| frame.value()).collect();
                     self.vitals = Vitals::read(answers, asked, Some(&self.vitals))?;
                     self.vouch(coarse);
                 }
@@ -245,6 +252,7 @@ impl Driver {
                 return true;
             }
             let away = self.in_flight.iter().map(|sent| sent.work.callers()).sum();
+            queue.line.heft = self.dialect.heft;
             queue.wanted = groups::company(away, self.vitals.round_trip);
             if !queue.has_enough() {
                 queue.driver = Some(cx.waker().clone());

@@ -13,6 +13,8 @@ use crate::store::Action;
 pub(super) const GROUP: usize = 128;
 /// What a write costs Redis, in reads.
 const WRITE: usize = 3;
+/// So many bytes of a value cost as much as its read.
+const READ_BYTES: usize = 2048;
 /// With fewer callers than this away, nobody is held back.
 const CROWD: usize = 64;
 /// Being held back can cost a whole round trip, so it is only for a node this near.
@@ -26,6 +28,33 @@ pub(super) struct Group {
     pub(super) size: Size,
 }
 
+/// How large the values read on a connection have lately been.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Heft {
+    bytes: usize,
+}
+
+impl Heft {
+    pub(super) fn note(&mut self, bytes: usize, reads: usize) {
+        if let Some(each) = bytes.checked_div(reads) {
+            self.bytes = self.bytes.midpoint(each);
+        }
+    }
+
+    /// How many values come to these bytes; at least one.
+    pub(super) fn values_in(self, bytes: usize) -> usize {
+        (bytes / self.bytes.max(1)).max(1)
+    }
+
+    pub(super) fn reads_in_a_group(self) -> usize {
+        GROUP.div_ceil(self.weight())
+    }
+
+    fn weight(self) -> usize {
+        1 + self.bytes / READ_BYTES
+    }
+}
+
 /// Some callers, by their number and by the work that they make.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Size {
@@ -34,17 +63,20 @@ pub(super) struct Size {
 }
 
 impl Size {
-    pub(super) fn of_request(request: &Request) -> Self {
+    pub(super) fn of_request(request: &Request, heft: Heft) -> Self {
         let weight = match request.ops.first().map(|op| &op.action) {
-            Some(Action::Get { .. }) => request.ops.len(),
+            Some(Action::Get { .. }) => request.ops.len() * heft.weight(),
             _ => request.ops.len() * WRITE,
         };
         Self { callers: 1, weight }
     }
 
     /// Callers who share a key still take their time to run.
-    pub(super) fn of_sheet(sheet: &Sheet) -> Self {
-        Self { callers: sheet.callers(), weight: sheet.callers().max(sheet.keys().len()) }
+    pub(super) fn of_sheet(sheet: &Sheet, heft: Heft) -> Self {
+        Self {
+            callers: sheet.callers(),
+            weight: sheet.callers().max(sheet.keys().len() * heft.weight()),
+        }
     }
 
     pub(super) fn add(&mut self, other: Self) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::groups::{GROUP, Group, Size};
+use super::groups::{GROUP, Group, Heft, Size};
 use super::sheet::{Sheet, Ticket};
 use super::trip::Request;
 use crate::store::Keys;
@@ -26,6 +26,7 @@ struct Open {
     sheet: Box<Sheet>,
     /// How many of its callers the line knows of.
     counted: usize,
+    most_keys: usize,
 }
 
 #[derive(Default)]
@@ -35,6 +36,7 @@ pub(super) struct Line {
     desks: Vec<Arc<Desk>>,
     /// How many keys the last sheet came to.
     room: usize,
+    pub(super) heft: Heft,
     callers: usize,
 }
 
@@ -43,12 +45,17 @@ impl Desk {
     #[inline]
     pub(super) fn join(&self, keys: &Keys) -> Option<Ticket> {
         let mut open = self.0.lock();
-        let sheet = &mut open.as_mut()?.sheet;
-        (keys.len() == 1 && !(sheet.callers() + 1).is_multiple_of(STRIDE)).then(|| sheet.join(keys))
+        let sheet = &mut open.as_mut().filter(|open| open.takes(keys))?.sheet;
+        (keys.len() == 1 && !sheet.callers().is_multiple_of(STRIDE)).then(|| sheet.join(keys))
     }
 }
 
 impl Open {
+    #[inline]
+    fn takes(&self, keys: &Keys) -> bool {
+        self.sheet.keys().len() < self.most_keys || self.sheet.keys().ends_with(keys)
+    }
+
     fn newcomers(&mut self) -> usize {
         self.sheet.callers() - std::mem::replace(&mut self.counted, self.sheet.callers())
     }
@@ -67,16 +74,20 @@ impl Line {
 
     pub(super) fn join_sheet(&mut self, desk: &Arc<Desk>, keys: &Keys) -> Ticket {
         let mut on_desk = desk.0.lock();
-        let open = on_desk.get_or_insert_with(|| {
+        if on_desk.is_none() {
             self.desks.push(desk.clone());
-            Open { sheet: Box::new(Sheet::new(self.room)), counted: 0 }
+        }
+        if let Some(full) =
+            on_desk.take_if(|open| !open.takes(keys) || open.sheet.callers() >= GROUP)
+        {
+            self.close(full);
+        }
+        let open = on_desk.get_or_insert_with(|| {
+            let most_keys = self.heft.reads_in_a_group();
+            Open { sheet: Box::new(Sheet::new(self.room)), counted: 0, most_keys }
         });
         let ticket = open.sheet.join(keys);
         self.callers += open.newcomers();
-        if let Some(full) = on_desk.take_if(|open| Size::of_sheet(&open.sheet).is_a_group()) {
-            self.desks.retain(|other| !Arc::ptr_eq(other, desk));
-            self.close(full);
-        }
         ticket
     }
 
@@ -102,8 +113,8 @@ impl Line {
             && !(group.size.is_a_group() && group.size.callers >= least)
         {
             group.size.add(match errand {
-                Errand::Request(request) => Size::of_request(request),
-                Errand::Sheet(sheet) => Size::of_sheet(sheet),
+                Errand::Request(request) => Size::of_request(request, self.heft),
+                Errand::Sheet(sheet) => Size::of_sheet(sheet, self.heft),
             });
             count += 1;
         }

@@ -91,6 +91,10 @@ impl Reads {
         Self { sheets, width }
     }
 
+    pub(super) fn len(&self) -> usize {
+        lines(&self.sheets)
+    }
+
     pub(super) fn answer(
         self,
         answers: impl Iterator<Item = Frame>,
@@ -139,8 +143,8 @@ impl Ticket {
         self.lines.len()
     }
 
-    pub(in crate::store) fn asked(&self) -> Instant {
-        self.posted.get().and_then(|page| page.sent).unwrap_or_else(Instant::now)
+    pub(in crate::store) fn sent(&self) -> Option<Instant> {
+        self.posted.get()?.sent
     }
 
     #[inline]

@@ -20,6 +20,9 @@ const ROOM: (usize, usize) = (16 << 10, 64 << 10);
 /// The most room made on the server's word, before the bytes have come.
 const TRUSTED_LENGTH: usize = 16 << 20;
 
+/// The callers of a reply this long do not wait while the next one is read.
+const LONG_REPLY: usize = 64 << 10;
+
 /// Commands that are yet to be written.
 #[derive(Default)]
 pub(super) struct Outbox {
@@ -75,7 +78,7 @@ impl Wire {
         commands
     }
 
-    /// Reads all that has come. Ready when the connection is lost; the inbox keeps what came first.
+    /// Reads what has come. Ready when the connection is lost; the inbox keeps what came first.
     pub(super) fn poll_read(&mut self, cx: &mut Context<'_>) -> Poll<Trouble> {
         self.read(cx).map(|lost| lost.err().unwrap_or_else(Trouble::closed))
     }
@@ -91,7 +94,12 @@ impl Wire {
                 }
                 Cut::Whole(reply) => {
                     self.due -= 1;
+                    let is_long = reply.len() >= LONG_REPLY;
                     self.inbox.push_back(reply);
+                    if is_long {
+                        cx.waker().wake_by_ref();
+                        return Poll::Pending;
+                    }
                 }
                 Cut::Short(missing) => {
                     let missing = missing.min(TRUSTED_LENGTH);

@@ -79,6 +79,10 @@ impl Cutter {
 }
 
 impl Frame {
+    pub(super) fn len(&self) -> usize {
+        self.0.len()
+    }
+
     pub(super) fn is_push(&self) -> bool {
         self.0.starts_with(b">")
     }
