@@ -35,6 +35,8 @@ pub enum Traffic {
     Hits { callers: u64, keys: u64 },
     /// Every call is for a new key, which must be loaded and stored.
     Misses { callers: u64 },
+    /// Every other call is for a new key, and the rest for 4,000 warm ones.
+    HalfMisses { callers: u64 },
     /// 10,000 warm keys by Zipf's law. One call in a hundred is an invalidation.
     Zipf { callers: u64 },
 }
@@ -48,6 +50,7 @@ impl Traffic {
         match self {
             Self::NearHits { callers, keys } | Self::Hits { callers, keys } => (callers, keys),
             Self::Misses { callers } => (callers, 0),
+            Self::HalfMisses { callers } => (callers, 4000),
             Self::Zipf { callers } => (callers, ZIPF_KEYS),
         }
     }
@@ -128,6 +131,9 @@ async fn caller(
         let turn = calls * callers + index;
         let (id, writes) = match traffic {
             Traffic::Misses { .. } => (turn, false),
+            Traffic::HalfMisses { .. } => {
+                (if (calls + index).is_multiple_of(2) { keys + turn } else { turn % keys }, false)
+            }
             Traffic::Zipf { .. } => {
                 (ZIPF[turn as usize % ZIPF.len()].into(), (calls + index).is_multiple_of(100))
             }
@@ -177,7 +183,9 @@ fn summarize(
             vec![Figure::new("a call", Unit::Seconds, 1.0 / rate.value)]
         }
         Traffic::NearHits { .. } => vec![rate],
-        Traffic::Hits { .. } | Traffic::Misses { .. } => vec![rate, p99],
+        Traffic::Hits { .. } | Traffic::Misses { .. } | Traffic::HalfMisses { .. } => {
+            vec![rate, p99]
+        }
         Traffic::Zipf { .. } => vec![rate, p99, Figure::share("loads", loads, calls)],
     })
 }
@@ -195,6 +203,7 @@ fn check(servers: &[&Server], traffic: Traffic, calls: u64, loads: u64) -> Resul
         // Callers of one key may share a read.
         Traffic::Hits { .. } => loads == 0 && (servers.is_empty() || reads >= calls / 2),
         Traffic::Misses { .. } => loads == calls && (servers.is_empty() || stored >= calls),
+        Traffic::HalfMisses { callers } => loads.abs_diff(calls / 2) <= callers && stored >= loads,
         Traffic::Zipf { .. } => loads > 0 && loads < calls / 2,
     };
     ensure!(

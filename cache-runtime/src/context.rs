@@ -24,7 +24,7 @@ pub(crate) struct Context {
     pub(crate) bypass: bool,
     pub(crate) transaction: Option<Arc<Deferred>>,
     /// The innermost load or write that this code runs inside.
-    pub(crate) load: Option<Arc<Frame>>,
+    pub(crate) frame: Option<Arc<Frame>>,
     pub(crate) probe: Option<Arc<Probe>>,
     pub(crate) refresh: Option<Arc<Wanted>>,
 }
@@ -72,7 +72,7 @@ impl Context {
             cache: None,
             bypass: false,
             transaction: None,
-            load: None,
+            frame: None,
             probe: None,
             refresh: None,
         };
@@ -104,7 +104,7 @@ impl Context {
     /// Whether nothing around the call changes what it does.
     #[inline]
     pub(crate) fn is_plain(&self) -> bool {
-        !self.bypass && self.load.is_none() && self.probe.is_none() && self.refresh.is_none()
+        !self.bypass && self.frame.is_none() && self.probe.is_none() && self.refresh.is_none()
     }
 
     pub(crate) fn holds_key(&self, cache: &Cache, key: &[u8]) -> bool {
@@ -138,7 +138,7 @@ impl Context {
     }
 
     fn frames(&self) -> impl Iterator<Item = &Frame> {
-        std::iter::successors(self.load.as_deref(), |frame| frame.parent.as_deref())
+        std::iter::successors(self.frame.as_deref(), |frame| frame.parent.as_deref())
     }
 }
 

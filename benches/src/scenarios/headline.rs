@@ -56,7 +56,7 @@ async fn trial<P: Peer>(env: &Env, traffic: Traffic) -> Result<Sample> {
     let setup = match traffic {
         Traffic::NearHits { .. } | Traffic::Zipf { .. } => Setup::NearHits,
         Traffic::Hits { .. } => Setup::RedisHits,
-        Traffic::Misses { .. } => Setup::Misses,
+        Traffic::Misses { .. } | Traffic::HalfMisses { .. } => Setup::Misses,
     };
     measure(env, P::connect(&env.server.url(), setup).await?, traffic).await
 }

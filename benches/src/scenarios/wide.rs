@@ -24,6 +24,7 @@ pub fn scenarios() -> Vec<Scenario> {
     all.extend(keys());
     all.extend(values());
     all.extend(zipf());
+    all.push(half_misses());
     for (kind, traffic) in [("hits", Traffic::HITS), ("misses", Traffic::MISSES)] {
         all.extend([options(kind, traffic), batch(kind, traffic), embedded(kind, traffic)]);
         all.push(cluster(kind, traffic));
@@ -133,6 +134,12 @@ fn zipf() -> [Scenario; 2] {
         pair(scenario("zipf", about), traffic, |hand| hand, ours::find),
         pair(scenario("zipf-near", &near), traffic, Hand::with_near, ours::find_near),
     ]
+}
+
+/// The function never runs cold, so each miss reads before it leases.
+fn half_misses() -> Scenario {
+    let scenario = scenario("half-misses", "Hits and misses in turn, 256 callers.");
+    pair(scenario, Traffic::HalfMisses { callers: 256 }, |hand| hand, ours::find)
 }
 
 macro_rules! guarded {

@@ -46,8 +46,8 @@ impl Runner<'_> {
         cx: &mut task::Context<'_>,
         body: &mut dyn FnMut(&mut task::Context<'_>) -> Poll<()>,
     ) -> Poll<()> {
-        let load = self.call.running.as_ref().map(|running| running.frame.clone());
-        let context = Context { load, refresh: None, ..Context::current() };
+        let frame = self.call.running.as_ref().map(|running| running.frame.clone());
+        let context = Context { frame, refresh: None, ..Context::current() };
         if self.span.in_scope(|| context.enter(|| body(cx))).is_ready() {
             return Poll::Ready(());
         }
@@ -76,7 +76,7 @@ impl Call {
                 loan: admission.permit.is_some().then(|| Loan::new(self.instance)),
                 waiters: self.pilot.as_ref().map(Pilot::waiters),
             }),
-            Context::with(|context| context.load.clone()),
+            Context::with(|context| context.frame.clone()),
         );
         let run = Run { at: std::time::Instant::now(), ..self.view() };
         if let Some(pilot) = &mut self.pilot {

@@ -26,6 +26,7 @@ pub(super) struct Progress {
     /// Leases tried for and lost.
     pub(super) losses: u8,
     waited: bool,
+    polled: bool,
     /// Whether to stop waiting for other loads.
     hurried: bool,
     shed: Option<Shed>,
@@ -37,6 +38,7 @@ impl Call {
             since: Instant::now(),
             losses: 0,
             waited: false,
+            polled: false,
             hurried: false,
             shed: None,
         })
@@ -139,7 +141,15 @@ impl Call {
         if let Some(pilot) = &self.pilot {
             pilot.stay_active();
         }
-        sleep((self.progress().since.elapsed() / 8).clamp(POLL.0, POLL.1).min(left)).await;
+        // A lease of this process's with no flight to join has most likely just been filled.
+        let tokens = &self.cache.0.tokens;
+        let ours = self
+            .open_slots()
+            .filter_map(|(_, slot)| slot.lease())
+            .all(|head| tokens.is_ours(head.holder));
+        if std::mem::replace(&mut self.progress().polled, true) || !ours {
+            sleep((self.progress().since.elapsed() / 8).clamp(POLL.0, POLL.1).min(left)).await;
+        }
         self.unread = true;
         None
     }

@@ -51,7 +51,7 @@ impl Invalidates {
     pub fn write<F: Future>(&self, body: F) -> impl Future<Output = F::Output> + use<F> {
         let mut context = Context::current();
         for owed in &self.owed {
-            context.load = Some(Frame::new(&owed.cache, &owed.targets.keys, None, context.load));
+            context.frame = Some(Frame::new(&owed.cache, &owed.targets.keys, None, context.frame));
         }
         context.scope(body)
     }

@@ -142,7 +142,7 @@ fn choose_in(
     }
 
     // A load that read a lagging near copy could store what it derived for much longer.
-    let plain = !replace && context.load.is_none();
+    let plain = !replace && context.frame.is_none();
     let unpack = typed.unpack.as_mut().filter(|_| plain);
     let mut near = unpack.and_then(|unpack| Some((unpack, cache.0.local.near()?)));
     if plain
