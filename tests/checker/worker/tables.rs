@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use cache_runtime::{CacheScope, cached};
 use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, join_all};
+use rand::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::ticket::{Failure, Row, Ticket};
@@ -21,6 +22,8 @@ pub enum Table {
     Unguarded,
     Local,
     Mutex,
+    /// Lives long enough to keep its lease's TTL, and is often made cold.
+    Lasting,
     Early,
     Logical,
     /// Serves stale values, and hardly waits.
@@ -31,10 +34,11 @@ pub enum Table {
 }
 
 impl Table {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Unguarded,
         Self::Local,
         Self::Mutex,
+        Self::Lasting,
         Self::Early,
         Self::Logical,
         Self::Hasty,
@@ -84,6 +88,7 @@ pub fn find(key: Key, ticket: Ticket) -> BoxFuture<'static, One> {
         Table::Unguarded => tenant.unguarded(id, ticket).boxed(),
         Table::Local => tenant.local(id, ticket).boxed(),
         Table::Mutex => tenant.mutex(id, ticket).boxed(),
+        Table::Lasting => tenant.lasting(id, ticket).boxed(),
         Table::Early => tenant.early(id, ticket).boxed(),
         Table::Logical => tenant.logical(id, ticket).boxed(),
         Table::Hasty => tenant.hasty(id, ticket).boxed(),
@@ -103,6 +108,12 @@ pub fn find_many(keys: &[Key], ticket: Ticket) -> BoxFuture<'static, Many> {
         Table::Near => tenant.many_near(ids, ticket).boxed(),
         other => unreachable!("{other:?} has no batch function"),
     }
+}
+
+/// Gives `Lasting` a run of misses, with loads for a tenant that has no rows.
+pub async fn chill(ticket: Ticket, rng: &mut StdRng) {
+    let stranger = Tenant(rng.random_range(TENANTS.len() as u8..=u8::MAX));
+    join_all((0..64).map(|id| stranger.lasting(id, ticket.clone()))).await;
 }
 
 static TENANTS: [Tenant; 2] = [Tenant(0), Tenant(1)];
@@ -130,6 +141,14 @@ impl Tenant {
     #[cached(name = "mutex", ttl = TTL, null_ttl = "800ms", jitter = "200ms", skip(ticket))]
     async fn mutex(&self, id: u8, ticket: Ticket) -> One {
         self.one(Table::Mutex, id, ticket).await
+    }
+
+    #[cached(name = "lasting", ttl = "2m", null_ttl = "800ms", jitter = "1m", skip(ticket))]
+    async fn lasting(&self, id: u8, ticket: Ticket) -> One {
+        if usize::from(self.0) >= TENANTS.len() {
+            return Err(ticket.failure());
+        }
+        self.one(Table::Lasting, id, ticket).await
     }
 
     #[cached(name = "early", ttl = TTL, null_ttl = "800ms", guard = "early", skip(ticket))]

@@ -58,6 +58,10 @@ impl Orders {
         self.ending.get().copied()
     }
 
+    pub fn failure(&self) -> Failure {
+        Failure(self.call)
+    }
+
     /// Reads first and pauses after, so that writes overtake it.
     pub async fn load(&self, keys: &[Key]) -> Result<HashMap<u8, Row>, Failure> {
         let mut run = Run {
@@ -74,7 +78,7 @@ impl Orders {
         run.ending = self.fate;
         match self.fate {
             Ending::Returned => {}
-            Ending::Failed => return Err(Failure(self.call)),
+            Ending::Failed => return Err(self.failure()),
             Ending::Dropped => std::panic::resume_unwind(Box::new(Planned)),
         }
         let (by, loaded) = (self.call, Some((run.activity.start, now())));
