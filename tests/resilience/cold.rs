@@ -67,10 +67,15 @@ async fn reloads_are_no_run_of_misses() {
     let server = Server::start();
     let proxy = Proxy::start(&server);
     let repo = Repo::at(proxy.url()).await;
-    while repo.loads() < 100 {
-        assert_eq!(repo.fleeting(1).await, found(1, 1));
-    }
-    assert!(sends(&proxy, READ, repo.fleeting(2)).await);
+    repo.fleeting(1).await.unwrap();
+    let reloads = async {
+        while repo.loads() < 100 {
+            // Long enough for the value to go stale, so that no call hits.
+            tokio::time::sleep(ms(3)).await;
+            assert_eq!(repo.fleeting(1).await, found(1, 1));
+        }
+    };
+    assert!(!sends(&proxy, LEASE, reloads).await);
 }
 
 #[tokio::test]
@@ -122,15 +127,17 @@ async fn a_cold_function_still_hits_when_redis_is_full() {
 }
 
 #[tokio::test]
-async fn a_cold_function_sheds_no_call_that_would_hit() {
+async fn a_cold_call_that_would_be_shed_reads_and_takes_no_lease() {
     let server = Server::start();
-    let repo = Repo::at(server.url()).await;
+    let proxy = Proxy::start(&server);
+    let repo = Repo::at(proxy.url()).await;
     repo.set_failing(true);
     assert!(repo.remembering_errors(1).await.is_err());
     repo.set_failing(false);
     repo.find(1).await.unwrap();
     join_all(RUN.map(|id| repo.remembering_errors(id))).await;
-    assert_eq!(repo.remembering_errors(1).await, found(1, 1));
+    let call = async { assert_eq!(repo.remembering_errors(1).await, found(1, 1)) };
+    assert!(!sends(&proxy, LEASE, call).await);
 }
 
 #[tokio::test]
@@ -176,4 +183,14 @@ async fn a_cold_function_fills_a_cluster() {
     assert_eq!(repo.loads(), 64 + 19);
     let left = Duration::from_millis(cluster.owner(&key(7)).query(&["PTTL", &key(7)]));
     assert!((ms(240_000)..=ms(300_000)).contains(&left), "{left:?}");
+}
+
+#[test]
+fn a_cold_call_does_not_take_the_time_from_a_parked_runtime() {
+    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let (server, parked) = (Server::start(), runtime());
+    let proxy = Proxy::start(&server);
+    let repo = parked.block_on(Repo::at(proxy.url()));
+    parked.block_on(repo.chill());
+    assert!(runtime().block_on(sends(&proxy, READ, repo.find(1))));
 }

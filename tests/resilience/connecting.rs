@@ -1,5 +1,7 @@
 //! A mistake in the configuration is a clear error from `connect`, and never shows the password.
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
 use std::time::Duration;
 
 use cache_runtime::{Cache, CacheBuilder, Error};
@@ -88,10 +90,34 @@ async fn wrong_credentials_are_refused() {
         ("nobody:hunter2@", &locked, "authentication failed"),
         ("", &locked, "needs a password"),
         ("idle:hunter2@", &locked, "permission"),
-        (":hunter2@", &open, "authentication failed"),
+        (":hunter2@", &open, "has no password"),
+        ("nobody@", &open, "authentication failed"),
+        (&format!(":{}@", PASSWORD.repeat(40)), &quoting, "authentication failed"),
         (":hunter2@", &quoting, "authentication failed"),
     ] {
         assert_refused(builder(), &format!("redis://{login}{}", server.address()), says).await;
+    }
+}
+
+#[tokio::test]
+async fn a_server_of_another_protocol_is_refused() {
+    let quote = |line: &str| format!("-ERR no such thing as {line}\r\n");
+    for (greeting, says) in
+        [("\x15\x03", "protocol"), ("HTTP/1.1 400\r\n", "protocol"), ("+OK\r\n", "AUTH")]
+    {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("redis://:{PASSWORD}@{}", listener.local_addr().unwrap());
+        let server = std::thread::spawn(move || {
+            let mut client = &listener.accept().unwrap().0;
+            client.write_all(greeting.as_bytes()).unwrap();
+            let lines = BufReader::new(client).lines().map_while(Result::ok);
+            // The greeting passes for the answer to `AUTH`, and the password for the next one's.
+            for _ in lines.filter(|line| line == "TIME") {
+                let _ = client.write_all(quote(PASSWORD).repeat(3).as_bytes());
+            }
+        });
+        assert_refused(builder(), &url, says).await;
+        server.join().unwrap();
     }
 }
 

@@ -1,7 +1,9 @@
 //! A fill after a quick load keeps the lifetime that its lease gave the key.
 
-use cache_runtime::{cached, inspect};
-use support::connect;
+use std::time::Duration;
+
+use cache_runtime::{Cache, EntryState, cached, inspect, put};
+use support::{Row, connect};
 use testbed::{Proxy, Server, eventually};
 
 use crate::repo::{Found, Repo, found, key, ms};
@@ -9,6 +11,16 @@ use crate::repo::{Found, Repo, found, key, ms};
 impl Repo {
     #[cached(name = "row", ttl = "1h", null_ttl = "2m", ttl_from = |row| ms(600_000) * row.version)]
     async fn by_version(&self, id: i64) -> Found {
+        self.row(id).await
+    }
+
+    #[cached(name = "row", ttl = "1s", stale = "5m")]
+    async fn soon_stale(&self, id: i64) -> Found {
+        self.row(id).await
+    }
+
+    #[cached(name = "row", ttl = ttl, jitter = "2..5m", skip(ttl))]
+    async fn jittered(&self, id: i64, ttl: Duration) -> Found {
         self.row(id).await
     }
 
@@ -103,4 +115,33 @@ async fn a_slow_load_gets_its_whole_lifetime() {
     let (left, entry) = (millis_left(&server, 1), inspect(repo.find(1)).await.unwrap());
     let least = ms(299_950) - answered.elapsed();
     assert!(ms(left as u64) >= least && entry.time_left.unwrap() >= least, "{left} {entry:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_short_freshness_counts_from_the_end_of_the_load() {
+    let repo = Repo::new(&Cache::memory());
+    repo.set_delay(ms(70));
+    repo.soon_stale(1).await.unwrap();
+    assert_eq!(inspect(repo.soon_stale(1)).await.unwrap().time_left, Some(ms(1000)));
+}
+
+#[tokio::test]
+async fn jitter_does_not_make_put_store_under_a_zero_ttl() {
+    let repo = Repo::new(&Cache::memory());
+    let _ = put(repo.jittered(1, Duration::ZERO), &Row { id: 1, version: 9 }).await;
+    assert_eq!(inspect(repo.jittered(1, ms(60_000))).await.unwrap().state, EntryState::Missing);
+}
+
+#[tokio::test]
+async fn a_lease_lives_a_day_at_most() {
+    let server = Server::start();
+    let (repo, month) = (Repo::at(server.url()).await, Duration::from_hours(30 * 24));
+    let mut gate = repo.gate();
+    let look = async {
+        gate.reached().await;
+        assert!(millis_left(&server, 1) <= 86_400_000);
+        gate.answer();
+    };
+    assert_eq!(tokio::join!(repo.jittered(1, month), look).0, found(1, 1));
+    assert!(ms(millis_left(&server, 1) as u64) >= month);
 }

@@ -100,10 +100,11 @@ async fn large_values_are_not_all_read_by_one_command() {
         assert!(all().await == loaded);
         assert!(server.command_calls("mget") >= 8);
 
-        // One key is still read once for all its callers.
+        // A key is still read once for all its callers.
         server.reset_stats();
-        join_all([3; 16].map(noise)).await;
-        assert_eq!(server.info("keyspace_hits").as_deref(), Some("1"));
+        let read = join_all((0..30).map(|caller| noise(caller % 3))).await;
+        assert!(read.chunks(3).all(|three| three == &loaded[..3]));
+        assert_eq!(server.info("keyspace_hits").as_deref(), Some("3"));
     })
     .await;
 }

@@ -1,6 +1,8 @@
 //! Cached functions that call each other, under caps and fallbacks. The clock is paused.
 
-use cache_runtime::{Cache, EntryState, cached, inspect};
+use std::collections::HashMap;
+
+use cache_runtime::{Cache, EntryState, cached, inspect, refresh};
 use futures_util::future::{BoxFuture, join, join_all};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -76,6 +78,46 @@ impl Repo {
         1 + Box::pin(self.player(0)).await
     }
 
+    /// A parent asks for the child 100 above it, which takes long.
+    #[cached(ttl = "5m", max_loads = 1)]
+    async fn family(&self, id: i64) -> i64 {
+        if id < 100 {
+            sleep(ms(20)).await;
+            return Box::pin(self.family(id + 100)).await;
+        }
+        self.row(id).await.unwrap();
+        id
+    }
+
+    /// The ids below 10 each wait for row 10 in a way of their own.
+    #[cached(name = "knot", ttl = "5m", max_loads = 1)]
+    async fn knot(&self, id: i64) -> i64 {
+        sleep(ms(if id == 10 { 0 } else { 50 })).await;
+        match id {
+            1 => {
+                let later = async {
+                    sleep(ms(80)).await;
+                    Box::pin(self.knot(10)).await
+                };
+                Box::pin(join(self.knot(4), later)).await.0
+            }
+            2 => Box::pin(self.go_between()).await,
+            3 => Box::pin(self.knots(vec![10, 11])).await[&10],
+            4 => Box::pin(self.knot(10)).await,
+            _ => id,
+        }
+    }
+
+    #[cached(name = "knot", ttl = "5m", batch = ids)]
+    async fn knots(&self, ids: Vec<i64>) -> HashMap<i64, i64> {
+        ids.into_iter().map(|id| (id, id)).collect()
+    }
+
+    #[cached(ttl = "5m")]
+    async fn go_between(&self) -> i64 {
+        Box::pin(self.knot(10)).await
+    }
+
     #[cached(ttl = "5m", max_loads = 50)]
     async fn listing(&self, id: i64) -> i64 {
         self.stock(id).await
@@ -140,6 +182,39 @@ async fn loads_that_hold_every_permit_lend_one_to_the_load_that_they_wait_for() 
     let repo = slow();
     let calls = join(repo.club(), join_all((1..=8).map(|id| repo.player(id))));
     assert_eq!(timeout(ms(200), calls).await, Ok((1, vec![1; 8])));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_permit_is_lent_however_its_holder_comes_to_wait() {
+    for (holder, refreshes) in [(1, false), (2, false), (3, false), (4, true)] {
+        let repo = slow();
+        let queued = async {
+            sleep(ms(10)).await;
+            if refreshes { refresh(repo.knot(10)).await } else { repo.knot(10).await }
+        };
+        let between = async {
+            sleep(ms(20)).await;
+            repo.go_between().await
+        };
+        let calls = async { tokio::join!(repo.knot(holder), queued, between) };
+        assert_eq!(timeout(ms(1000), calls).await, Ok((10, 10, 10)), "holder {holder}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lent_permit_stays_taken_when_its_holder_is_cancelled() {
+    let repo = slow();
+    repo.set_delay(ms(3000));
+    let family = async |id: i64| {
+        sleep(ms(200 * id as u64)).await;
+        let child = async {
+            sleep(ms(5)).await;
+            repo.family(id + 100).await
+        };
+        join(timeout(ms(150), repo.family(id)), child).await.1
+    };
+    assert_eq!(join_all((0..8).map(family)).await, Vec::from_iter(100..108));
+    assert_eq!(repo.take_peak(), 1);
 }
 
 #[tokio::test(start_paused = true)]

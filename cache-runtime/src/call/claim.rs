@@ -61,8 +61,8 @@ impl Call {
                 subject: slot.subject(self.instance.shape),
                 tags,
             };
-            slot.life = Some(Life::of_value(self.instance.policy, self.ttl, now))
-                .filter(|life| !keeps_record && life.ttl >= Some(lease + MARGIN));
+            slot.life = Life::expected(self.instance.policy, self.ttl, now, lease + MARGIN)
+                .filter(|_| !keeps_record);
             let ttl = slot.life.and_then(|life| life.ttl).unwrap_or(lease + MARGIN);
             let change = match keeps_record {
                 true => Change::Patch { head: head.bytes(), keep_for: lease + MARGIN },

@@ -35,7 +35,7 @@ impl Call {
     }
 
     fn presume_missing(&mut self) -> bool {
-        // A call that is shed if it misses has to know whether it does.
+        // Its lease would only have to be given back.
         if self.function().protection.refusal(false, self.open_keys()).is_some() {
             return false;
         }

@@ -12,6 +12,8 @@ use crate::time::{Millis, millis};
 
 /// The result of a load that is quicker than this is dated to the lease.
 const QUICK: Millis = 100;
+/// The lease of a process that died stays until its key expires.
+const LONGEST_LEASED: Millis = 24 * 3600 * 1000;
 
 #[derive(Clone, Copy)]
 pub(super) struct Life {
@@ -28,6 +30,17 @@ impl Life {
             .map_or(0, |(least, most)| rand::random_range(millis(least)..=millis(most.max(least))));
         let fresh_for = millis(ttl) + jitter;
         Self { from, fresh_for, ttl: policy.grace().map(|grace| fresh_for + millis(grace)) }
+    }
+
+    /// `None` unless it will do for a leased key, which has to live for `least`.
+    pub(super) fn expected(
+        policy: &Policy,
+        ttl: Duration,
+        from: Millis,
+        least: Millis,
+    ) -> Option<Self> {
+        let life = (millis(ttl) >= least).then(|| Self::of_value(policy, ttl, from))?;
+        (life.ttl? <= LONGEST_LEASED).then_some(life)
     }
 
     pub(super) fn of_absence(policy: &Policy, from: Millis) -> Option<Self> {

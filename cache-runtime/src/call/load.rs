@@ -14,7 +14,7 @@ use super::slot::Claim;
 use super::{Call, Purpose};
 use crate::Shed;
 use crate::context::{Context, Frame, Loading};
-use crate::guard::{Pilot, Run};
+use crate::guard::Run;
 use crate::protect::{Admission, Loan};
 use crate::stats::Count;
 use crate::store::Sent;
@@ -73,8 +73,7 @@ impl Call {
             self.open_keys(),
             Some(Loading {
                 instance: self.instance,
-                loan: admission.permit.is_some().then(|| Loan::new(self.instance)),
-                waiters: self.pilot.as_ref().map(Pilot::waiters),
+                loan: admission.permit.as_ref().map(|permit| Loan::new(self.instance, permit)),
             }),
             Context::with(|context| context.frame.clone()),
         );
@@ -89,8 +88,7 @@ impl Call {
     async fn queue(&mut self) -> Result<Admission, Shed> {
         let deadline = self.can_shed().then(|| self.deadline());
         let loans = || {
-            let mut loans = Context::with(Context::loans);
-            loans.extend(self.pilot.iter().flat_map(|pilot| pilot.waiters().loans()));
+            let mut loans = Context::with(|context| context.loans(&self.cache, self.open_keys()));
             loans.retain(|loan| loan.is_for(self.instance));
             loans
         };

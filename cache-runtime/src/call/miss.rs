@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::slot::{Claim, Offer, State};
 use super::{Call, Purpose, Slot, Step};
 use crate::Shed;
-use crate::context::Context;
+use crate::context::{Context, Wait};
 use crate::guard::{Boarding, Landing, Run, Seat, Signal};
 use crate::policy::Guard;
 use crate::stats::Count;
@@ -25,7 +25,7 @@ pub(super) struct Progress {
     pub(super) since: Instant,
     /// Leases tried for and lost.
     pub(super) losses: u8,
-    waited: bool,
+    wait: Option<Wait>,
     polled: bool,
     /// Whether to stop waiting for other loads.
     hurried: bool,
@@ -37,7 +37,7 @@ impl Call {
         self.progress.get_or_insert_with(|| Progress {
             since: Instant::now(),
             losses: 0,
-            waited: false,
+            wait: None,
             polled: false,
             hurried: false,
             shed: None,
@@ -133,7 +133,7 @@ impl Call {
     }
 
     async fn wait_for_lease(&mut self) -> Option<Step> {
-        self.count_wait();
+        self.note_wait();
         let left = self.deadline().saturating_duration_since(Instant::now());
         if left.is_zero() {
             return self.give_up_waiting().await;
@@ -155,8 +155,7 @@ impl Call {
     }
 
     async fn wait_for_pilot(&mut self, mut seat: Seat) -> Option<Step> {
-        self.count_wait();
-        seat.lend(Context::with(Context::loans));
+        self.note_wait();
         let mut until = self.deadline();
         let signal = loop {
             match timeout_at(until, &mut seat.signal).await {
@@ -200,8 +199,10 @@ impl Call {
         taken
     }
 
-    fn count_wait(&mut self) {
-        if !std::mem::replace(&mut self.progress().waited, true) {
+    fn note_wait(&mut self) {
+        if self.progress().wait.is_none() {
+            let wait = Context::with(|context| context.wait_for(&self.cache, self.open_keys()));
+            self.progress().wait = Some(wait);
             self.count(Count::Wait);
         }
     }

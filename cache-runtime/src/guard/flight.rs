@@ -16,7 +16,6 @@ use tokio::time::Instant;
 
 use crate::Shed;
 use crate::codec::Body;
-use crate::protect::{Loan, Loans};
 use crate::store::Key;
 
 const SHARDS: usize = 32;
@@ -44,8 +43,6 @@ struct State {
     /// When a pilot last got somewhere.
     active: Instant,
     waiters: VecDeque<oneshot::Sender<Signal>>,
-    /// From waiters that are themselves inside loads.
-    loans: Loans,
     over: bool,
 }
 
@@ -140,7 +137,6 @@ impl Flights {
             run: None,
             active: Instant::now(),
             waiters: VecDeque::new(),
-            loans: Loans::default(),
             over: false,
         };
         let flight = Arc::new(Flight { id, shard: home.clone(), state: Mutex::new(state) });
@@ -160,20 +156,7 @@ impl Flight {
     }
 }
 
-/// Those who wait for a pilot's load, as the code inside that load sees them.
-pub(crate) struct Waiters(Arc<Flight>);
-
-impl Waiters {
-    pub(crate) fn loans(&self) -> Vec<Loan> {
-        self.0.state.lock().loans.0.clone()
-    }
-}
-
 impl Seat {
-    pub(crate) fn lend(&self, loans: Vec<Loan>) {
-        loans.into_iter().for_each(|loan| self.flight.state.lock().loans.add(loan));
-    }
-
     /// Becomes one more pilot if none has got anywhere for `patience`, or says when to ask again.
     /// So a hung load costs one more load, not one for each waiter.
     pub(crate) fn overtake(&self, patience: Duration) -> Result<Pilot, Instant> {
@@ -190,10 +173,6 @@ impl Seat {
 impl Pilot {
     fn new(flight: Arc<Flight>, hurried: bool) -> Self {
         Self { flight, began: false, hurried }
-    }
-
-    pub(crate) fn waiters(&self) -> Waiters {
-        Waiters(self.flight.clone())
     }
 
     pub(crate) fn stay_active(&self) {

@@ -5,8 +5,6 @@ mod flight;
 mod refreshes;
 mod tokens;
 
-pub(crate) use self::flight::{
-    Boarding, Flights, Landing, Parcel, Pilot, Run, Seat, Signal, Waiters,
-};
+pub(crate) use self::flight::{Boarding, Flights, Landing, Parcel, Pilot, Run, Seat, Signal};
 pub(crate) use self::refreshes::{RefreshPermit, Refreshes};
 pub(crate) use self::tokens::Tokens;

@@ -4,7 +4,7 @@
 //! same function, or of one that calls back into it, all could be held by loads that wait for
 //! each other. So within such a cycle, and nowhere else, a load may run on its waiter's permit.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -30,16 +30,29 @@ fn add_new(all: &mut Vec<&'static Instance>, one: &'static Instance) {
     }
 }
 
+/// A place under a cap. It is given up when its load has ended, and so has the one that borrows it.
+pub(crate) struct Permit {
+    _place: OwnedSemaphorePermit,
+    _lender: Option<Arc<Permit>>,
+}
+
+impl Permit {
+    pub(super) fn own(place: OwnedSemaphorePermit) -> Arc<Self> {
+        Arc::new(Self { _place: place, _lender: None })
+    }
+}
+
 /// A load's permit, on offer to one other load at a time.
 #[derive(Clone)]
 pub(crate) struct Loan {
     lender: &'static Instance,
-    permit: Arc<Semaphore>,
+    permit: Weak<Permit>,
+    turn: Arc<Semaphore>,
 }
 
 impl Loan {
-    pub(crate) fn new(lender: &'static Instance) -> Self {
-        Self { lender, permit: Arc::new(Semaphore::new(1)) }
+    pub(crate) fn new(lender: &'static Instance, permit: &Arc<Permit>) -> Self {
+        Self { lender, permit: Arc::downgrade(permit), turn: Arc::new(Semaphore::new(1)) }
     }
 
     /// The lender is waiting for `borrower`, so they form a cycle if that leads back to it.
@@ -55,18 +68,9 @@ impl Loan {
         false
     }
 
-    pub(super) async fn take(self) -> Option<OwnedSemaphorePermit> {
-        self.permit.acquire_owned().await.ok()
-    }
-}
-
-/// The latest loan from each function. An earlier one may be in use by a load that now waits too.
-#[derive(Default)]
-pub(crate) struct Loans(pub(crate) Vec<Loan>);
-
-impl Loans {
-    pub(crate) fn add(&mut self, loan: Loan) {
-        self.0.retain(|other| other.lender.site != loan.lender.site);
-        self.0.push(loan);
+    /// `None` if the permit has been given up meanwhile.
+    pub(super) async fn take(self) -> Option<Arc<Permit>> {
+        let place = self.turn.acquire_owned().await.ok()?;
+        Some(Arc::new(Permit { _place: place, _lender: Some(self.permit.upgrade()?) }))
     }
 }

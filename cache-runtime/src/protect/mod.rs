@@ -8,12 +8,11 @@ mod shed;
 
 use std::sync::Arc;
 
-use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
 
 pub use self::breaker::BreakerState;
 use self::breaker::{Breaker, Pass};
-pub(crate) use self::loans::{Callees, Loan, Loans};
+pub(crate) use self::loans::{Callees, Loan, Permit};
 use self::permits::Permits;
 use self::rate::Rate;
 pub use self::shed::Shed;
@@ -33,7 +32,7 @@ pub(crate) struct Protection {
 }
 
 pub(crate) struct Admission {
-    pub(crate) permit: Option<OwnedSemaphorePermit>,
+    pub(crate) permit: Option<Arc<Permit>>,
     pass: Option<Pass>,
 }
 
@@ -85,7 +84,7 @@ impl Protection {
         self.pass_breaker(permit)
     }
 
-    fn pass_breaker(&self, permit: Option<OwnedSemaphorePermit>) -> Result<Admission, Shed> {
+    fn pass_breaker(&self, permit: Option<Arc<Permit>>) -> Result<Admission, Shed> {
         let pass = self
             .breaker
             .as_ref()

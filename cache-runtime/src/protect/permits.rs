@@ -8,17 +8,17 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 
-use super::Loan;
+use super::{Loan, Permit};
 use crate::policy::Policy;
 use crate::time::Throttle;
 
 /// Redis may come back empty, so the outage cap outlasts the outage by this much.
 const WARM_UP: Duration = Duration::from_secs(5);
-/// A queued load looks for new loans, and at whether the queue moves, after a pause that doubles
-/// from the first to the second.
+/// A queued load looks for new loans, and at whether the queue moves, after a pause that grows
+/// from the first to the second. It grows slowly, since the delays multiply along a chain of loads.
 const RECHECK: (Duration, Duration) = (Duration::from_millis(4), Duration::from_secs(1));
 
 pub(crate) struct Permits {
@@ -62,7 +62,7 @@ impl Permits {
         &self,
         loans: impl Fn() -> Vec<Loan>,
         exposed: impl Fn() -> bool,
-    ) -> Option<OwnedSemaphorePermit> {
+    ) -> Option<Arc<Permit>> {
         if !self.are_needed() {
             return None;
         }
@@ -70,19 +70,20 @@ impl Permits {
         let (mut seen, mut moved_at) = (self.taken.load(Ordering::Relaxed), Instant::now());
         let mut pause = RECHECK.0;
         loop {
-            let mut borrowed: FuturesUnordered<_> = loans().into_iter().map(Loan::take).collect();
+            let offers: FuturesUnordered<_> = loans().into_iter().map(Loan::take).collect();
+            let mut borrowed = offers.filter_map(std::future::ready);
             let either = async {
                 tokio::select! {
                     biased;
-                    Some(permit) = borrowed.next() => permit,
-                    permit = &mut own => permit.ok(),
+                    Some(permit) = borrowed.next() => Some(permit),
+                    place = &mut own => place.ok().map(Permit::own),
                 }
             };
             if let Ok(permit) = timeout(pause, either).await {
                 self.taken.fetch_add(1, Ordering::Relaxed);
                 return permit;
             }
-            pause = (pause * 2).min(RECHECK.1);
+            pause = (pause * 5 / 4).min(RECHECK.1);
             if exposed() {
                 self.note_exposure();
             }

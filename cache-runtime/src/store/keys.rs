@@ -1,5 +1,8 @@
 //! A list of keys that takes no allocation for each.
 
+use std::hash::BuildHasher;
+
+use foldhash::fast::FixedState;
 use smallvec::SmallVec;
 
 const USUAL_LEN: usize = 48;
@@ -48,10 +51,7 @@ impl Keys {
     }
 
     #[inline]
-    pub(super) fn ends_with(&self, last: &Self) -> bool {
-        self.text.ends_with(&last.text)
-            && self.len().checked_sub(last.len()).is_some_and(|start| {
-                last.iter().enumerate().all(|(index, key)| self.get(start + index) == key)
-            })
+    pub(super) fn digest(&self) -> u32 {
+        FixedState::default().hash_one(&self.text[..]) as u32
     }
 }

@@ -6,7 +6,8 @@ use redis::{Cmd, Script};
 use super::groups::Heft;
 use crate::store::{Action, Change, Op};
 
-/// With these two limits no command keeps Redis busy for more than a millisecond or so.
+/// These keep a command to a millisecond or so of Redis's time, unless one value is larger or the
+/// values that it reads are far larger than those before.
 const MAX_KEYS: usize = 256;
 pub(super) const MAX_BYTES: usize = 256 << 10;
 

@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 use futures_util::future::join_all;
 use redis::InfoDict;
 
-use super::dial::{Dialer, Trouble};
+use super::dial::Dialer;
 use super::node::Node;
 use super::routes::Routes;
 use super::topology::{SLOTS, Scout};
+use super::trouble::Trouble;
 use super::url::{self, Deployment};
 use super::vitals::Vitals;
 use super::{Redis, Settings, Tls};
@@ -38,6 +39,7 @@ impl Redis {
             resp2: url.resp2,
             observer,
             topology_doubted: Default::default(),
+            heft: Default::default(),
             outages: Default::default(),
             refusals: Default::default(),
             rejections: Default::default(),

@@ -12,12 +12,13 @@ use tokio::sync::oneshot;
 use super::Settings;
 use super::batch::Batch;
 use super::command::Dialect;
-use super::dial::{Connection, Trouble};
+use super::dial::Connection;
 use super::frame::Frame;
-use super::groups::{self, Group, Heft, Size};
+use super::groups::{self, Group, Size};
 use super::link::{Link, Phase};
 use super::node::Node;
 use super::patience::{Mark, Patience};
+use super::trouble::Trouble;
 use super::url::Address;
 use super::verdict::Verdict;
 use super::vitals::Vitals;
@@ -78,13 +79,14 @@ pub(super) fn drive(
         let ended = match connect(&link, &address, &settings, &mut patience).await {
             Err(trouble) => Err(trouble),
             Ok((connection, vitals, coarse)) => {
+                let heft = *settings.heft.lock();
                 let driver = driver.insert(Driver {
                     dialect: Dialect {
                         merges: !settings.cluster,
                         tracking: connection.tracking,
                         pushes_into_arrays: connection.pushes_into_arrays,
                         has_watched: false,
-                        heft: Heft::default(),
+                        heft,
                         known_scripts: Default::default(),
                     },
                     link: link.clone(),
@@ -318,6 +320,7 @@ impl Driver {
             let work = Work::Heartbeat { asked: self.last_heartbeat, coarse: coarse_now() };
             let since = self.patience.mark();
             self.wire.trim();
+            *self.settings.heft.lock() = self.dialect.heft;
             let question = Vitals::question(self.settings.cluster);
             question.cmd_iter().for_each(|command| self.wire.outbox.add(command));
             self.post(work, since);

@@ -11,6 +11,8 @@ use crate::store::Action;
 
 /// The weight of a group, in reads.
 pub(super) const GROUP: usize = 128;
+/// Bounds what Redis has to buffer for a connection: 8 MiB of values for each round trip.
+const LARGEST_GROUP: usize = (8 << 20) / READ_BYTES;
 /// What a write costs Redis, in reads.
 const WRITE: usize = 3;
 /// So many bytes of a value cost as much as its read.
@@ -84,8 +86,9 @@ impl Size {
         self.weight += other.weight;
     }
 
-    pub(super) fn is_a_group(self) -> bool {
-        self.weight >= GROUP
+    /// For a group that should have at least so many callers.
+    pub(super) fn wants_more(self, callers: usize) -> bool {
+        self.weight < if self.callers < callers { LARGEST_GROUP } else { GROUP }
     }
 
     pub(super) fn is_nearly_a_group(self) -> bool {

@@ -11,6 +11,8 @@ use crate::store::Keys;
 
 /// One reader in so many goes to the line, to have those before it counted.
 const STRIDE: usize = 8;
+/// How many closed sheets a reader looks through for its key.
+const LOOK_BACK: usize = 32;
 
 enum Errand {
     Request(Request),
@@ -45,15 +47,18 @@ impl Desk {
     #[inline]
     pub(super) fn join(&self, keys: &Keys) -> Option<Ticket> {
         let mut open = self.0.lock();
-        let sheet = &mut open.as_mut().filter(|open| open.takes(keys))?.sheet;
-        (keys.len() == 1 && !sheet.callers().is_multiple_of(STRIDE)).then(|| sheet.join(keys))
+        let open = open
+            .as_mut()
+            .filter(|open| keys.len() == 1 && !open.sheet.callers().is_multiple_of(STRIDE))?;
+        open.join(keys)
     }
 }
 
 impl Open {
     #[inline]
-    fn takes(&self, keys: &Keys) -> bool {
-        self.sheet.keys().len() < self.most_keys || self.sheet.keys().ends_with(keys)
+    fn join(&mut self, keys: &Keys) -> Option<Ticket> {
+        let (digest, has_room) = (keys.digest(), self.sheet.keys().len() < self.most_keys);
+        self.sheet.share(keys, digest).or_else(|| has_room.then(|| self.sheet.add(keys, digest)))
     }
 
     fn newcomers(&mut self) -> usize {
@@ -74,21 +79,38 @@ impl Line {
 
     pub(super) fn join_sheet(&mut self, desk: &Arc<Desk>, keys: &Keys) -> Ticket {
         let mut on_desk = desk.0.lock();
-        if on_desk.is_none() {
-            self.desks.push(desk.clone());
-        }
-        if let Some(full) =
-            on_desk.take_if(|open| !open.takes(keys) || open.sheet.callers() >= GROUP)
+        if let Some(open) = on_desk.as_mut().filter(|open| open.sheet.callers() < GROUP)
+            && let Some(ticket) = open.join(keys)
         {
-            self.close(full);
+            self.callers += open.newcomers();
+            return ticket;
         }
-        let open = on_desk.get_or_insert_with(|| {
-            let most_keys = self.heft.reads_in_a_group();
-            Open { sheet: Box::new(Sheet::new(self.room)), counted: 0, most_keys }
-        });
-        let ticket = open.sheet.join(keys);
-        self.callers += open.newcomers();
+        if let Some(ticket) = self.share_closed_sheet(keys) {
+            return ticket;
+        }
+        let (mut sheet, most_keys) =
+            (Box::new(Sheet::new(self.room)), self.heft.reads_in_a_group());
+        let ticket = sheet.add(keys, keys.digest());
+        match on_desk.replace(Open { sheet, counted: 1, most_keys }) {
+            Some(full) => self.close(full),
+            None => self.desks.push(desk.clone()),
+        }
+        self.callers += 1;
         ticket
+    }
+
+    /// Large values fill a sheet with a key or two, and are the most worth reading once.
+    fn share_closed_sheet(&mut self, keys: &Keys) -> Option<Ticket> {
+        (self.heft.reads_in_a_group() < GROUP).then_some(())?;
+        let since_last_request = self.errands.iter_mut().rev().map_while(|errand| match errand {
+            Errand::Sheet(sheet) => Some(sheet),
+            Errand::Request(_) => None,
+        });
+        let digest = keys.digest();
+        let ticket =
+            since_last_request.take(LOOK_BACK).find_map(|sheet| sheet.share(keys, digest))?;
+        self.callers += 1;
+        Some(ticket)
     }
 
     pub(super) fn close_sheets(&mut self) {
@@ -110,7 +132,7 @@ impl Line {
         self.close_sheets();
         let (least, mut group, mut count) = (self.callers.div_ceil(trips), Group::default(), 0);
         while let Some(errand) = self.errands.get(count)
-            && !(group.size.is_a_group() && group.size.callers >= least)
+            && group.size.wants_more(least)
         {
             group.size.add(match errand {
                 Errand::Request(request) => Size::of_request(request, self.heft),

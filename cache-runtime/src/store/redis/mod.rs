@@ -23,6 +23,7 @@ mod socket;
 mod tls;
 mod topology;
 mod trip;
+mod trouble;
 mod url;
 mod verdict;
 mod vitals;
@@ -32,6 +33,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
 #[cfg(fuzzing)]
@@ -59,6 +61,8 @@ struct Settings {
     resp2: bool,
     observer: Arc<dyn Observer>,
     topology_doubted: Notify,
+    /// As last seen on any connection, for the next to start from.
+    heft: Mutex<groups::Heft>,
     outages: Throttle,
     refusals: Throttle,
     rejections: Throttle,
@@ -67,8 +71,8 @@ struct Settings {
 
 impl Settings {
     /// An outage that will not pass by itself must say so, even if it began as one that could.
-    fn warn_if_refused(&self, trouble: &dial::Trouble) {
-        if matches!(trouble, dial::Trouble::Refused(_)) && self.rejections.admits() {
+    fn warn_if_refused(&self, trouble: &trouble::Trouble) {
+        if matches!(trouble, trouble::Trouble::Refused(_)) && self.rejections.admits() {
             tracing::warn!(cause = %trouble, "Redis refuses the cache's connection");
         }
     }
@@ -97,7 +101,7 @@ impl Redis {
     pub(super) fn send(&self, mut ops: Ops) -> Sent {
         let table = self.routes.table.load();
         let only = match &ops[..] {
-            // An empty request would be an empty pipeline, which redis-rs takes for an error.
+            // Nothing would answer an empty request.
             [] => None,
             [op] => table.node_for(&op.key),
             _ => table.only(),

@@ -11,10 +11,10 @@ use tokio::runtime::{Handle, Id};
 use tokio::sync::oneshot;
 
 use super::Settings;
-use super::dial::Trouble;
 use super::link::{Link, Phase, Query};
 use super::sheet::Ticket;
 use super::trip::Request;
+use super::trouble::Trouble;
 use super::url::Address;
 use crate::background;
 use crate::store::{Fault, Keys, Ops, Reading};
@@ -57,8 +57,11 @@ impl Node {
         self.enqueue(keys, Link::join_sheet)
     }
 
+    /// By this runtime's link: another's may not have heard from the node for long.
     pub(super) fn blank(&self) -> Option<Reading> {
-        self.links.load().iter().find_map(|(_, link)| Some(link.vitals.load().as_ref()?.blank()))
+        let (id, links) = (Handle::try_current().ok()?.id(), self.links.load());
+        let (_, link) = links.iter().find(|(owner, _)| *owner == id)?;
+        Some(link.vitals.load().as_ref()?.blank())
     }
 
     pub(super) async fn query(self: &Arc<Self>, command: Cmd) -> Result<Value, Fault> {

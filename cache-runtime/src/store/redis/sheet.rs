@@ -18,6 +18,8 @@ use crate::store::{Action, Keys, Reading, Reply, Sight};
 pub(super) struct Sheet {
     callers: usize,
     page: Page,
+    /// For each key, the digest of its caller's keys.
+    digests: Vec<u32>,
     posted: Arc<SetOnce<Page>>,
 }
 
@@ -47,7 +49,7 @@ impl Sheet {
     /// With room for so many keys.
     pub(super) fn new(room: usize) -> Self {
         let page = Page { keys: Keys::with_capacity(room), ..Page::default() };
-        Self { callers: 0, page, posted: Arc::default() }
+        Self { callers: 0, page, digests: Vec::with_capacity(room), posted: Arc::default() }
     }
 
     pub(super) fn callers(&self) -> usize {
@@ -58,15 +60,27 @@ impl Sheet {
         &self.page.keys
     }
 
+    /// Joins if the sheet reads this one key already, so that a hot key is read once.
     #[inline]
-    pub(super) fn join(&mut self, keys: &Keys) -> Ticket {
-        let listed = &mut self.page.keys;
-        // A stampede on one key is read once.
-        if !listed.ends_with(keys) {
-            listed.append(keys);
-        }
+    pub(super) fn share(&mut self, keys: &Keys, digest: u32) -> Option<Ticket> {
+        // `contains` is much the quicker, and seldom true.
+        (keys.len() == 1 && self.digests.contains(&digest)).then_some(())?;
+        let line = self.digests.iter().position(|listed| *listed == digest)?;
+        (self.page.keys.get(line) == keys.get(0)).then(|| self.ticket(line..line + 1))
+    }
+
+    #[inline]
+    pub(super) fn add(&mut self, keys: &Keys, digest: u32) -> Ticket {
+        let start = self.page.keys.len();
+        self.page.keys.append(keys);
+        self.digests.resize(start + keys.len(), digest);
+        self.ticket(start..start + keys.len())
+    }
+
+    #[inline]
+    fn ticket(&mut self, lines: Range<usize>) -> Ticket {
         self.callers += 1;
-        Ticket { posted: self.posted.clone(), lines: listed.len() - keys.len()..listed.len() }
+        Ticket { posted: self.posted.clone(), lines }
     }
 }
 

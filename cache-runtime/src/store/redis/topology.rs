@@ -7,7 +7,8 @@ use std::time::Duration;
 use redis::Value;
 
 use super::Redis;
-use super::dial::{Connection, Dialer, Trouble};
+use super::dial::{Connection, Dialer};
+use super::trouble::Trouble;
 use super::url::Address;
 
 pub(super) const SLOTS: u16 = 16384;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use redis::{InfoDict, Pipeline, Value};
 
-use super::dial::Trouble;
+use super::trouble::Trouble;
 use crate::store::Reading;
 
 #[derive(Clone)]

@@ -10,9 +10,9 @@ use redis::{Cmd, PushKind, Value};
 use tokio::io::AsyncWrite;
 use tokio_util::io::poll_read_buf;
 
-use super::dial::Trouble;
 use super::frame::{Cut, Cutter, Frame};
 use super::socket::Socket;
+use super::trouble::Trouble;
 use crate::store::Observer;
 
 /// The room that a read has at least, and the room made when it has not.
@@ -87,11 +87,8 @@ impl Wire {
         loop {
             match self.cutter.cut(&mut self.input)? {
                 Cut::Whole(push) if push.is_push() => self.report(&push),
-                // As when a server says why it is about to hang up.
-                Cut::Whole(unasked) if self.due == 0 => {
-                    unasked.value().extract_error()?;
-                    return Poll::Ready(Ok(()));
-                }
+                // As when a server says that it is about to hang up.
+                Cut::Whole(_) if self.due == 0 => return Poll::Ready(Ok(())),
                 Cut::Whole(reply) => {
                     self.due -= 1;
                     let is_long = reply.len() >= LONG_REPLY;

@@ -15,6 +15,7 @@ use redis::{Parser, Value};
 
 /// For a number, a status or an error. Values are counted strings, and not lines.
 const LONGEST_LINE: usize = 64 << 10;
+const MARKS: &[u8] = b"$=!*~>%|_+-:,#(";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("the server does not speak Redis's protocol")]
@@ -128,7 +129,9 @@ impl Frame {
 fn token(bytes: &[u8], at: usize) -> Result<Option<Token>, Garbled> {
     let rest = &bytes[at..];
     let Some(length) = rest.iter().take(LONGEST_LINE).position(|byte| *byte == b'\n') else {
-        return if rest.len() < LONGEST_LINE { Ok(None) } else { Err(Garbled) };
+        let may_be_a_line =
+            rest.len() < LONGEST_LINE && rest.first().is_none_or(|mark| MARKS.contains(mark));
+        return if may_be_a_line { Ok(None) } else { Err(Garbled) };
     };
     let [mark, text @ .., b'\r'] = &rest[..length] else { return Err(Garbled) };
     let (start, mut end) = (at + length + 1, at + length + 1);

@@ -98,9 +98,10 @@ fn a_push_inside_a_read_is_no_value() {
 fn what_is_not_the_protocol_is_refused() {
     let endless = vec![b'+'; LONGEST_LINE];
     let huge = format!("*{0}\r\n*{0}\r\n", usize::MAX);
-    let streams: [&[u8]; 8] = [
+    let streams: [&[u8]; 9] = [
         b"HTTP/1.1 400 Bad Request\r\n",
         b"+OK\n",
+        b"\x15\x03\x01",
         b"$\r\n",
         b"$-2\r\n",
         b"$1\r\nabc",

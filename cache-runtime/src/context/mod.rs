@@ -1,14 +1,16 @@
 //! What surrounds a call: the one task-local value, and the functions that set it.
 
+mod waits;
+
 use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use smallvec::SmallVec;
 
+pub(crate) use self::waits::Wait;
 use crate::Cache;
 use crate::act::{Probe, Wanted};
-use crate::guard::Waiters;
 use crate::invalidation::Deferred;
 use crate::policy::Instance;
 use crate::protect::Loan;
@@ -45,7 +47,6 @@ pub(crate) struct Loading {
     pub(crate) instance: &'static Instance,
     /// Of its permit, if it holds one.
     pub(crate) loan: Option<Loan>,
-    pub(crate) waiters: Option<Waiters>,
 }
 
 impl Frame {
@@ -117,14 +118,6 @@ impl Context {
     /// Notes that the enclosing load has a miss in `callee` to wait for.
     pub(crate) fn note_miss(&self, callee: &'static Instance) {
         self.loads().take(1).for_each(|load| load.instance.callees.add(callee));
-    }
-
-    /// The permits of the loads that wait for this code: those around it, and theirs in turn.
-    pub(crate) fn loans(&self) -> Vec<Loan> {
-        let waiters = self.loads().filter_map(|load| load.waiters.as_ref());
-        let mut loans: Vec<_> = waiters.flat_map(Waiters::loans).collect();
-        loans.extend(self.loads().find_map(|load| load.loan.clone()));
-        loans
     }
 
     /// Keeps the enclosing loads from being stored.
