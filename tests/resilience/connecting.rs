@@ -93,9 +93,24 @@ async fn wrong_credentials_are_refused() {
         (":hunter2@", &open, "has no password"),
         ("nobody@", &open, "authentication failed"),
         (&format!(":{}@", PASSWORD.repeat(40)), &quoting, "authentication failed"),
+        ("hunter2@", &quoting, "authentication failed"),
         (":hunter2@", &quoting, "authentication failed"),
     ] {
         assert_refused(builder(), &format!("redis://{login}{}", server.address()), says).await;
+    }
+}
+
+#[tokio::test]
+async fn an_empty_user_or_password_is_none() {
+    let (open, locked) = (Server::start(), Server::builder().password(PASSWORD).start());
+    let socket = |server: &Server| server.unix_url().split('?').next().unwrap().to_owned();
+    for url in [
+        format!("{}?user=&pass=", socket(&open)),
+        format!("{}?user=&pass={PASSWORD}", socket(&locked)),
+        format!("redis://:@{}", open.address()),
+        format!("redis://default@{}", open.address()),
+    ] {
+        assert!(Repo::at(&url).await.cache.health().await.reachable, "{url}");
     }
 }
 

@@ -90,6 +90,10 @@ async fn large_values_are_not_all_read_by_one_command() {
         };
         (0..256 << 10).map(|_| next()).collect()
     }
+    #[cached(ttl = "5m", tags("all"))]
+    async fn tagged() -> String {
+        noise(0).await
+    }
     let server = Server::start();
     let cache = support::connect(server.url()).await;
     with_cache(&cache, async {
@@ -105,6 +109,11 @@ async fn large_values_are_not_all_read_by_one_command() {
         let read = join_all((0..30).map(|caller| noise(caller % 3))).await;
         assert!(read.chunks(3).all(|three| three == &loaded[..3]));
         assert_eq!(server.info("keyspace_hits").as_deref(), Some("3"));
+
+        tagged().await;
+        server.reset_stats();
+        assert!(join_all((0..30).map(|_| tagged())).await.iter().all(|read| *read == loaded[0]));
+        assert!(server.info("keyspace_hits").unwrap().parse::<u32>().unwrap() <= 4);
     })
     .await;
 }

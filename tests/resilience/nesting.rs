@@ -118,6 +118,57 @@ impl Repo {
         Box::pin(self.knot(10)).await
     }
 
+    #[cached(ttl = "5m", max_loads = 16)]
+    async fn link(&self, id: i64) -> i64 {
+        sleep(ms(2)).await;
+        if id == 0 { 0 } else { 1 + Box::pin(self.link(id - 1)).await }
+    }
+
+    /// Row 1 needs row 2.
+    #[cached(ttl = "5m", max_loads = 2)]
+    async fn pair(&self, id: i64) -> i64 {
+        if id == 1 {
+            Box::pin(self.pair(2)).await;
+        }
+        self.row(id).await.unwrap();
+        id
+    }
+
+    #[cached(name = "step", ttl = "5m")]
+    async fn step(&self, id: i64) -> i64 {
+        sleep(ms(10)).await;
+        if id == 0 { 0 } else { 1 + Box::pin(self.step(id - 1)).await }
+    }
+
+    #[cached(name = "step", ttl = "5m", batch = ids)]
+    async fn steps(&self, ids: Vec<i64>) -> HashMap<i64, i64> {
+        let step = async |id| (id, if id == 0 { 0 } else { 1 + self.step(id - 1).await });
+        join_all(ids.into_iter().map(step)).await.into_iter().collect()
+    }
+
+    #[cached(name = "left", ttl = "5m", max_loads = 1)]
+    async fn left(&self, id: i64) -> i64 {
+        sleep(ms(50)).await;
+        if id == 1 { self.right(2).await } else { id }
+    }
+
+    #[cached(name = "left", ttl = "5m", batch = ids)]
+    async fn lefts(&self, ids: Vec<i64>) -> HashMap<i64, i64> {
+        ids.into_iter().map(|id| (id, id)).collect()
+    }
+
+    #[cached(name = "right", ttl = "5m")]
+    async fn right(&self, id: i64) -> i64 {
+        id
+    }
+
+    #[cached(name = "right", ttl = "5m", max_loads = 1, batch = ids)]
+    async fn rights(&self, ids: Vec<i64>) -> HashMap<i64, i64> {
+        sleep(ms(50)).await;
+        let row = if ids == [1] { self.lefts(vec![2]).await[&2] } else { ids[0] };
+        HashMap::from([(ids[0], row)])
+    }
+
     #[cached(ttl = "5m", max_loads = 50)]
     async fn listing(&self, id: i64) -> i64 {
         self.stock(id).await
@@ -215,6 +266,42 @@ async fn a_lent_permit_stays_taken_when_its_holder_is_cancelled() {
     };
     assert_eq!(join_all((0..8).map(family)).await, Vec::from_iter(100..108));
     assert_eq!(repo.take_peak(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_permit_passes_down_a_long_chain_without_delay() {
+    let repo = slow();
+    let calls = join_all((0..=100).rev().map(|id| repo.link(id)));
+    assert_eq!(timeout(ms(400), calls).await, Ok((0..=100).rev().collect()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_permit_is_not_lent_to_another_load_of_the_awaited_key() {
+    let repo = slow();
+    let at = async |millis, id| {
+        sleep(ms(millis)).await;
+        if millis == 50 { refresh(repo.pair(id)).await } else { repo.pair(id).await }
+    };
+    join_all([at(0, 2), at(5, 1), at(50, 2), at(60, 3)]).await;
+    assert_eq!(repo.take_peak(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_and_a_load_that_need_each_others_keys_do_not_stall() {
+    let repo = slow();
+    let calls = join(repo.steps(vec![0, 2]), repo.step(1));
+    assert_eq!(timeout(ms(100), calls).await, Ok((HashMap::from([(0, 0), (2, 2)]), 1)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cycle_through_shared_names_is_found_once_its_queue_is_stuck() {
+    let repo = slow();
+    let both = async |id: i64| {
+        sleep(ms(10 * id as u64)).await;
+        let (left, rights) = join(repo.left(id), repo.rights(vec![id])).await;
+        left + rights[&id]
+    };
+    assert_eq!(timeout(ms(4000), join(both(1), both(2))).await, Ok((4, 4)));
 }
 
 #[tokio::test(start_paused = true)]

@@ -13,8 +13,8 @@ use tracing::Span;
 use super::slot::Claim;
 use super::{Call, Purpose};
 use crate::Shed;
-use crate::context::{Context, Frame, Loading};
-use crate::guard::Run;
+use crate::context::{Context, Frame, Loading, Names};
+use crate::guard::{Pilot, Run};
 use crate::protect::{Admission, Loan};
 use crate::stats::Count;
 use crate::store::Sent;
@@ -73,7 +73,8 @@ impl Call {
             self.open_keys(),
             Some(Loading {
                 instance: self.instance,
-                loan: admission.permit.as_ref().map(|permit| Loan::new(self.instance, permit)),
+                names: self.names(),
+                loan: admission.permit.as_ref().map(Loan::new),
             }),
             Context::with(|context| context.frame.clone()),
         );
@@ -85,17 +86,22 @@ impl Call {
         Ok(())
     }
 
+    fn names(&self) -> Names {
+        let tokens = self.slots.iter().filter_map(|slot| match slot.claim {
+            Claim::Owned(head) => Some(head.token),
+            _ => None,
+        });
+        tokens.chain(self.pilot.as_ref().map(Pilot::name)).collect()
+    }
+
     async fn queue(&mut self) -> Result<Admission, Shed> {
         let deadline = self.can_shed().then(|| self.deadline());
-        let loans = || {
-            let mut loans = Context::with(|context| context.loans(&self.cache, self.open_keys()));
-            loans.retain(|loan| loan.is_for(self.instance));
-            loans
-        };
+        let (context, names) = (Context::current(), self.names());
+        let borrow = |stuck| context.borrow(self.instance, &names, stuck);
         let exposed = || self.open_keys().any(|key| self.cache.0.store.is_out(key));
         tokio::select! {
             biased;
-            admission = self.function().protection.admit(loans, deadline, exposed) => admission,
+            admission = self.function().protection.admit(borrow, deadline, exposed) => admission,
             never = self.keep_leases() => never,
         }
     }

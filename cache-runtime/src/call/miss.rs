@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::slot::{Claim, Offer, State};
 use super::{Call, Purpose, Slot, Step};
 use crate::Shed;
-use crate::context::{Context, Wait};
+use crate::context::{Context, Frame, Listing, Loading, Names};
 use crate::guard::{Boarding, Landing, Run, Seat, Signal};
 use crate::policy::Guard;
 use crate::stats::Count;
@@ -25,7 +25,9 @@ pub(super) struct Progress {
     pub(super) since: Instant,
     /// Leases tried for and lost.
     pub(super) losses: u8,
-    wait: Option<Wait>,
+    waited: bool,
+    /// Of the leases last waited for.
+    listing: Option<Listing>,
     polled: bool,
     /// Whether to stop waiting for other loads.
     hurried: bool,
@@ -37,7 +39,8 @@ impl Call {
         self.progress.get_or_insert_with(|| Progress {
             since: Instant::now(),
             losses: 0,
-            wait: None,
+            waited: false,
+            listing: None,
             polled: false,
             hurried: false,
             shed: None,
@@ -78,6 +81,7 @@ impl Call {
                 return Box::pin(self.wait_for_lease()).await;
             }
         }
+        self.progress().listing = None;
         if !self.claim().await {
             self.unread = true;
             return None;
@@ -133,7 +137,12 @@ impl Call {
     }
 
     async fn wait_for_lease(&mut self) -> Option<Step> {
-        self.note_wait();
+        let tokens = self.open_slots().filter_map(|(_, slot)| Some(slot.lease()?.token)).collect();
+        let Some(listing) = self.begin_wait(tokens) else {
+            self.progress().hurried = true;
+            return None;
+        };
+        self.progress().listing = Some(listing);
         let left = self.deadline().saturating_duration_since(Instant::now());
         if left.is_zero() {
             return self.give_up_waiting().await;
@@ -155,7 +164,12 @@ impl Call {
     }
 
     async fn wait_for_pilot(&mut self, mut seat: Seat) -> Option<Step> {
-        self.note_wait();
+        let listing = self.begin_wait(Names::from_slice(&[seat.name()]));
+        if listing.is_none() {
+            self.pilot = seat.overtake(Duration::ZERO).ok();
+            self.unread = true;
+            return None;
+        }
         let mut until = self.deadline();
         let signal = loop {
             match timeout_at(until, &mut seat.signal).await {
@@ -167,7 +181,7 @@ impl Call {
                 },
             }
         };
-        drop(seat);
+        drop((listing, seat));
         match signal {
             Signal::Lead(pilot) => self.pilot = Some(pilot),
             Signal::Landed(landing) if self.take_parcels(&landing) => return Some(Step::Decode),
@@ -199,12 +213,19 @@ impl Call {
         taken
     }
 
-    fn note_wait(&mut self) {
-        if self.progress().wait.is_none() {
-            let wait = Context::with(|context| context.wait_for(&self.cache, self.open_keys()));
-            self.progress().wait = Some(wait);
+    /// `None` if the named loads are waiting for this call, so that it must not wait for them.
+    fn begin_wait(&mut self, names: Names) -> Option<Listing> {
+        if !std::mem::replace(&mut self.progress().waited, true) {
             self.count(Count::Wait);
         }
+        let mut frame = Context::with(|context| context.frame.clone());
+        if let Some(pilot) = &self.pilot {
+            // Its whole flight waits with it.
+            let names = Names::from_slice(&[pilot.name()]);
+            let flight = Loading { instance: self.instance, names, loan: None };
+            frame = Some(Frame::new(&self.cache, [], Some(flight), frame));
+        }
+        frame.map_or_else(|| Some(Listing::default()), |frame| frame.wait_for(self.instance, names))
     }
 
     /// Whether there is something to give this caller other than the result of a load.

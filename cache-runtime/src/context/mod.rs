@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use smallvec::SmallVec;
 
-pub(crate) use self::waits::Wait;
+pub(crate) use self::waits::{Listing, Names};
 use crate::Cache;
 use crate::act::{Probe, Wanted};
 use crate::invalidation::Deferred;
@@ -45,6 +45,7 @@ pub(crate) struct Frame {
 
 pub(crate) struct Loading {
     pub(crate) instance: &'static Instance,
+    pub(crate) names: Names,
     /// Of its permit, if it holds one.
     pub(crate) loan: Option<Loan>,
 }

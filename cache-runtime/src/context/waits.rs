@@ -1,68 +1,152 @@
-//! Which loads of this process wait for which keys, so that a queued load can find every permit
-//! that is held up by it. Only a call inside a load is ever listed.
+//! Which loads of this process wait for which. That is how a queued load finds the permits that it
+//! holds up, and a nested call finds that it would wait for ever.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
+use smallvec::SmallVec;
+use tokio::sync::Notify;
 
-use super::{Context, Frame};
-use crate::Cache;
-use crate::protect::Loan;
-use crate::store::Key;
+use super::{Context, Frame, Loading};
+use crate::policy::Instance;
+use crate::protect::{Permit, Reach};
 
-/// A cache's id, a key in it, and the number of one wait.
-type Place = (usize, Key, u64);
+/// What a load is waited for by: its flight's address, and the token of each of its leases.
+pub(crate) type Names = SmallVec<[u64; 2]>;
+/// By a name, and the number of a [`Listing`].
+type Table<T> = BTreeMap<(u64, u64), T>;
 
-/// One for all caches, since a load in one can wait for a key in another.
-static WAITS: Mutex<BTreeMap<Place, Arc<Frame>>> = Mutex::new(BTreeMap::new());
+struct Board {
+    waiters: Table<Arc<Frame>>,
+    /// Queued loads, under the names of the loads that they hold up.
+    queued: Table<Arc<Notify>>,
+}
 
-/// Lists the load around a call for as long as it is kept.
-pub(crate) struct Wait(Vec<Place>);
+/// One for all caches, since a load in one can wait for a load in another.
+static BOARD: Mutex<Board> =
+    Mutex::new(Board { waiters: BTreeMap::new(), queued: BTreeMap::new() });
 
-impl Context {
-    pub(crate) fn wait_for<'a>(&self, cache: &Cache, keys: impl Iterator<Item = &'a Key>) -> Wait {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        let Some(frame) = &self.frame else { return Wait(Vec::new()) };
-        let number = NEXT.fetch_add(1, Ordering::Relaxed);
-        let places: Vec<_> = keys.map(|key| (cache.id(), key.clone(), number)).collect();
-        WAITS.lock().extend(places.iter().map(|place| (place.clone(), frame.clone())));
-        Wait(places)
-    }
+/// Keeps something on the board.
+#[derive(Default)]
+pub(crate) struct Listing {
+    names: Names,
+    number: u64,
+}
 
-    /// The permits of the loads that cannot end before this code has loaded these keys.
-    pub(crate) fn loans<'a>(
-        &self,
-        cache: &Cache,
-        keys: impl Iterator<Item = &'a Key>,
-    ) -> Vec<Loan> {
-        let waits = WAITS.lock();
-        let waiting_for = |cache, key: &Key| {
-            let waiters = waits.range((cache, key.clone(), 0)..=(cache, key.clone(), u64::MAX));
-            waiters.map(|(_, frame)| frame)
-        };
-        let mut next: Vec<_> = keys.flat_map(|key| waiting_for(cache.id(), key)).collect();
-        next.extend(&self.frame);
-        let (mut seen, mut loans) = (HashSet::new(), Vec::new());
-        while let Some(frame) = next.pop() {
-            if !seen.insert(Arc::as_ptr(frame)) {
-                continue;
+impl Frame {
+    /// Lists this frame as waiting in a call of `callee`. `None` if the named loads wait for it.
+    pub(crate) fn wait_for(
+        self: &Arc<Self>,
+        callee: &'static Instance,
+        mut names: Names,
+    ) -> Option<Listing> {
+        names.sort_unstable();
+        let may_recurse = Reach::of(callee).may_recurse();
+        let mut board = BOARD.lock();
+        let mut has_loan = false;
+        for load in board.held_up(Some(self), &[]).take_while(|_| may_recurse) {
+            if load.names.iter().any(|name| names.binary_search(name).is_ok()) {
+                return None;
             }
-            if let Some(load) = &frame.load {
-                loans.extend(load.loan.clone());
-                next.extend(frame.keys.iter().flat_map(|key| waiting_for(frame.cache, key)));
-            }
-            next.extend(&frame.parent);
+            has_loan |= load.loan.is_some();
         }
-        loans
+        if has_loan {
+            names
+                .iter()
+                .flat_map(|name| under(&board.queued, *name))
+                .for_each(|news| news.notify_one());
+        }
+        Some(Listing::new(&mut board.waiters, names, self))
     }
 }
 
-impl Drop for Wait {
+impl Context {
+    /// Waits for the permit of a load that cannot end before the queued load with these names.
+    /// The search is spared a function that is not known to recurse, until its queue is `stuck`.
+    pub(crate) async fn borrow(
+        &self,
+        borrower: &'static Instance,
+        names: &Names,
+        stuck: bool,
+    ) -> Arc<Permit> {
+        let reach = Reach::of(borrower);
+        if !stuck && !reach.may_recurse() {
+            return std::future::pending().await;
+        }
+        let news = Arc::new(Notify::new());
+        loop {
+            let offers = FuturesUnordered::new();
+            let _listing = {
+                let (mut board, mut watched) = (BOARD.lock(), names.clone());
+                for load in board.held_up(self.frame.as_ref(), names) {
+                    watched.extend_from_slice(&load.names);
+                    let Some(loan) = &load.loan else { continue };
+                    load.instance.callees.add(borrower);
+                    if reach.includes(load.instance) {
+                        match loan.try_take() {
+                            Some(permit) => return permit,
+                            None => offers.push(loan.clone().take()),
+                        }
+                    }
+                }
+                Listing::new(&mut board.queued, watched, &news)
+            };
+            let mut offers = offers.filter_map(std::future::ready);
+            tokio::select! {
+                Some(permit) = offers.next() => return permit,
+                () = news.notified() => {}
+            }
+        }
+    }
+}
+
+impl Board {
+    /// The loads that wait, at any remove, for code in `frame` or for the named loads.
+    fn held_up<'a>(
+        &'a self,
+        frame: Option<&'a Arc<Frame>>,
+        names: &[u64],
+    ) -> impl Iterator<Item = &'a Loading> + use<'a> {
+        let mut next: Vec<_> = names.iter().flat_map(|name| under(&self.waiters, *name)).collect();
+        next.extend(frame);
+        let mut seen = HashSet::new();
+        let frames = std::iter::from_fn(move || {
+            let frame =
+                std::iter::from_fn(|| next.pop()).find(|frame| seen.insert(Arc::as_ptr(frame)))?;
+            let names = frame.load.iter().flat_map(|load| &load.names);
+            next.extend(names.flat_map(|name| under(&self.waiters, *name)).chain(&frame.parent));
+            Some(frame)
+        });
+        frames.filter_map(|frame| frame.load.as_ref())
+    }
+}
+
+fn under<T>(table: &Table<T>, name: u64) -> impl Iterator<Item = &T> {
+    table.range((name, 0)..=(name, u64::MAX)).map(|(_, listed)| listed)
+}
+
+impl Listing {
+    fn new<T: Clone>(table: &mut Table<T>, names: Names, listed: &T) -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        let number = NEXT.fetch_add(1, Ordering::Relaxed);
+        table.extend(names.iter().map(|name| ((*name, number), listed.clone())));
+        Self { names, number }
+    }
+}
+
+impl Drop for Listing {
     fn drop(&mut self) {
-        for place in &self.0 {
-            WAITS.lock().remove(place);
+        if self.names.is_empty() {
+            return;
+        }
+        let mut board = BOARD.lock();
+        for name in &self.names {
+            board.waiters.remove(&(*name, self.number));
+            board.queued.remove(&(*name, self.number));
         }
     }
 }

@@ -146,6 +146,10 @@ impl Flights {
 }
 
 impl Flight {
+    fn name(&self) -> u64 {
+        std::ptr::from_ref(self).addr() as u64
+    }
+
     fn unlist(self: &Arc<Self>) {
         let mut shard = self.shard.lock();
         if let Entry::Occupied(listed) = shard.entry(self.id)
@@ -157,6 +161,10 @@ impl Flight {
 }
 
 impl Seat {
+    pub(crate) fn name(&self) -> u64 {
+        self.flight.name()
+    }
+
     /// Becomes one more pilot if none has got anywhere for `patience`, or says when to ask again.
     /// So a hung load costs one more load, not one for each waiter.
     pub(crate) fn overtake(&self, patience: Duration) -> Result<Pilot, Instant> {
@@ -173,6 +181,10 @@ impl Seat {
 impl Pilot {
     fn new(flight: Arc<Flight>, hurried: bool) -> Self {
         Self { flight, began: false, hurried }
+    }
+
+    pub(crate) fn name(&self) -> u64 {
+        self.flight.name()
     }
 
     pub(crate) fn stay_active(&self) {

@@ -11,7 +11,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::policy::Instance;
 
-/// The functions that one function's loads have been seen to miss in.
+/// The functions that one function's loads have been seen to wait for.
 pub(crate) struct Callees(Mutex<Vec<&'static Instance>>);
 
 impl Callees {
@@ -21,6 +21,35 @@ impl Callees {
 
     pub(crate) fn add(&self, callee: &'static Instance) {
         add_new(&mut self.0.lock(), callee);
+    }
+}
+
+/// The functions that a function's loads may wait for, at any remove.
+pub(crate) struct Reach {
+    from: &'static Instance,
+    reached: Vec<&'static Instance>,
+}
+
+impl Reach {
+    pub(crate) fn of(from: &'static Instance) -> Self {
+        let (mut reached, mut next) = (from.callees.0.lock().clone(), 0);
+        while let Some(&function) = reached.get(next) {
+            function.callees.0.lock().iter().for_each(|callee| add_new(&mut reached, callee));
+            next += 1;
+        }
+        Self { from, reached }
+    }
+
+    /// Functions of one name wait for each other's loads.
+    pub(crate) fn may_recurse(&self) -> bool {
+        let name = self.from.policy.name;
+        let shares_name = |function: &Instance| name.is_some() && function.policy.name == name;
+        self.reached.iter().any(|function| function.site == self.from.site || shares_name(function))
+    }
+
+    /// If so, and that function is waiting for this one, they form a cycle.
+    pub(crate) fn includes(&self, other: &Instance) -> bool {
+        self.reached.iter().chain([&self.from]).any(|function| function.site == other.site)
     }
 }
 
@@ -45,32 +74,25 @@ impl Permit {
 /// A load's permit, on offer to one other load at a time.
 #[derive(Clone)]
 pub(crate) struct Loan {
-    lender: &'static Instance,
     permit: Weak<Permit>,
     turn: Arc<Semaphore>,
 }
 
 impl Loan {
-    pub(crate) fn new(lender: &'static Instance, permit: &Arc<Permit>) -> Self {
-        Self { lender, permit: Arc::downgrade(permit), turn: Arc::new(Semaphore::new(1)) }
+    pub(crate) fn new(permit: &Arc<Permit>) -> Self {
+        Self { permit: Arc::downgrade(permit), turn: Arc::new(Semaphore::new(1)) }
     }
 
-    /// The lender is waiting for `borrower`, so they form a cycle if that leads back to it.
-    pub(crate) fn is_for(&self, borrower: &'static Instance) -> bool {
-        let (mut reached, mut next) = (vec![borrower], 0);
-        while let Some(&function) = reached.get(next) {
-            if function.site == self.lender.site {
-                return true;
-            }
-            function.callees.0.lock().iter().for_each(|callee| add_new(&mut reached, callee));
-            next += 1;
-        }
-        false
+    pub(crate) fn try_take(&self) -> Option<Arc<Permit>> {
+        self.permit_for(self.turn.clone().try_acquire_owned().ok()?)
     }
 
     /// `None` if the permit has been given up meanwhile.
-    pub(super) async fn take(self) -> Option<Arc<Permit>> {
-        let place = self.turn.acquire_owned().await.ok()?;
-        Some(Arc::new(Permit { _place: place, _lender: Some(self.permit.upgrade()?) }))
+    pub(crate) async fn take(self) -> Option<Arc<Permit>> {
+        self.permit_for(self.turn.clone().acquire_owned().await.ok()?)
+    }
+
+    fn permit_for(&self, turn: OwnedSemaphorePermit) -> Option<Arc<Permit>> {
+        Some(Arc::new(Permit { _place: turn, _lender: Some(self.permit.upgrade()?) }))
     }
 }

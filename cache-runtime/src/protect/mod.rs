@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 pub use self::breaker::BreakerState;
 use self::breaker::{Breaker, Pass};
-pub(crate) use self::loans::{Callees, Loan, Permit};
+pub(crate) use self::loans::{Callees, Loan, Permit, Reach};
 use self::permits::Permits;
 use self::rate::Rate;
 pub use self::shed::Shed;
@@ -70,14 +70,14 @@ impl Protection {
     }
 
     /// Queues until `deadline`, or with none for as long as it takes.
-    pub(crate) async fn admit(
+    pub(crate) async fn admit<F: Future<Output = Arc<Permit>>>(
         &self,
-        loans: impl Fn() -> Vec<Loan>,
+        borrow: impl Fn(bool) -> F,
         deadline: Option<Instant>,
         exposed: impl Fn() -> bool,
     ) -> Result<Admission, Shed> {
         let permit =
-            before(deadline, self.permits.take(loans, exposed)).await.ok_or(Shed::MaxLoads)?;
+            before(deadline, self.permits.take(borrow, exposed)).await.ok_or(Shed::MaxLoads)?;
         if let Some(rate) = &self.rate {
             before(deadline, rate.turn()).await.ok_or(Shed::Rate)?;
         }

@@ -5,20 +5,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
-use futures_util::StreamExt;
-use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 
-use super::{Loan, Permit};
+use super::Permit;
 use crate::policy::Policy;
 use crate::time::Throttle;
 
 /// Redis may come back empty, so the outage cap outlasts the outage by this much.
 const WARM_UP: Duration = Duration::from_secs(5);
-/// A queued load looks for new loans, and at whether the queue moves, after a pause that grows
-/// from the first to the second. It grows slowly, since the delays multiply along a chain of loads.
+/// A queued load looks at whether the queue moves after a pause that doubles from the first to the
+/// second. One that has not moved for the second is stuck.
 const RECHECK: (Duration, Duration) = (Duration::from_millis(4), Duration::from_secs(1));
 
 pub(crate) struct Permits {
@@ -57,10 +55,11 @@ impl Permits {
             }
     }
 
-    /// `None` if no permit is needed, or no longer is. `exposed` says whether Redis is still out.
-    pub(super) async fn take(
+    /// `None` if no permit is needed, or no longer is. `exposed` says whether Redis is still out,
+    /// and `borrow` is told whether the queue is stuck.
+    pub(super) async fn take<F: Future<Output = Arc<Permit>>>(
         &self,
-        loans: impl Fn() -> Vec<Loan>,
+        borrow: impl Fn(bool) -> F,
         exposed: impl Fn() -> bool,
     ) -> Option<Arc<Permit>> {
         if !self.are_needed() {
@@ -70,12 +69,10 @@ impl Permits {
         let (mut seen, mut moved_at) = (self.taken.load(Ordering::Relaxed), Instant::now());
         let mut pause = RECHECK.0;
         loop {
-            let offers: FuturesUnordered<_> = loans().into_iter().map(Loan::take).collect();
-            let mut borrowed = offers.filter_map(std::future::ready);
             let either = async {
                 tokio::select! {
                     biased;
-                    Some(permit) = borrowed.next() => Some(permit),
+                    permit = borrow(moved_at.elapsed() >= RECHECK.1) => Some(permit),
                     place = &mut own => place.ok().map(Permit::own),
                 }
             };
@@ -83,7 +80,7 @@ impl Permits {
                 self.taken.fetch_add(1, Ordering::Relaxed);
                 return permit;
             }
-            pause = (pause * 5 / 4).min(RECHECK.1);
+            pause = (pause * 2).min(RECHECK.1);
             if exposed() {
                 self.note_exposure();
             }

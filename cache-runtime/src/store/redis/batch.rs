@@ -47,6 +47,13 @@ impl Batch {
                 lane.push((at, index));
             }
         }
+        if dialect.heft.is_large() {
+            // Brings the readers of one key together, whatever else they read.
+            for watch in [false, true] {
+                let lane = &mut lanes[Verb::Get { watch, alone: false }.lane()];
+                lane.sort_by_key(|&(at, index)| &requests[at].ops[index].key);
+            }
+        }
         let mut batch = Self { requests, order: lanes.concat(), commands: Vec::new(), reads: None };
 
         let mut start = 0;
@@ -99,10 +106,12 @@ impl Batch {
     }
 
     fn end_of_run(&self, start: usize, kind: Verb, dialect: &Dialect) -> usize {
-        let (mut end, mut bytes) = (start, 0);
-        while end < self.order.len().min(start + kind.most_keys(dialect)) && bytes < MAX_BYTES {
+        let (mut end, mut keys, mut bytes) = (start, 0, 0);
+        let shares = dialect.merges && matches!(kind, Verb::Get { .. });
+        while end < self.order.len() && bytes < MAX_BYTES {
             let op = self.op(end);
-            if Verb::of(op, dialect) != kind {
+            keys += usize::from(!(shares && self.repeats(end, &(start..end))));
+            if keys > kind.most_keys(dialect) || Verb::of(op, dialect) != kind {
                 break;
             }
             bytes += match &op.action {
@@ -144,7 +153,7 @@ impl Batch {
                 (_, Value::ServerError(error))
                     if error.code() == "WRONGTYPE" && verb.is_range() =>
                 {
-                    self.settle(ops.start, read(Bytes::new()));
+                    ops.for_each(|position| self.settle(position, read(Bytes::new())));
                 }
                 (_, Value::ServerError(error)) => {
                     let outcome = verdict.judge(error.code(), error.details().unwrap_or_default());

@@ -73,8 +73,11 @@ impl Dialer {
 impl Connection {
     async fn log_in(&mut self, resp3: bool) -> Result<(), Trouble> {
         let (login, mut commands) = (&self.login, Pipeline::new());
-        if login.username().or(login.password()).is_some() {
-            commands.cmd("AUTH").arg(login.username()).arg(login.password().unwrap_or_default());
+        // A template with an unset variable leaves an empty one.
+        let [user, password] =
+            [login.username(), login.password()].map(|part| part.filter(|part| !part.is_empty()));
+        if user.or(password).is_some() {
+            commands.cmd("AUTH").arg(user).arg(password.unwrap_or_default());
         }
         if resp3 {
             commands.cmd("HELLO").arg(3);

@@ -48,6 +48,10 @@ impl Heft {
         (bytes / self.bytes.max(1)).max(1)
     }
 
+    pub(super) fn is_large(self) -> bool {
+        self.weight() > 1
+    }
+
     pub(super) fn reads_in_a_group(self) -> usize {
         GROUP.div_ceil(self.weight())
     }

@@ -101,7 +101,7 @@ impl Line {
 
     /// Large values fill a sheet with a key or two, and are the most worth reading once.
     fn share_closed_sheet(&mut self, keys: &Keys) -> Option<Ticket> {
-        (self.heft.reads_in_a_group() < GROUP).then_some(())?;
+        self.heft.is_large().then_some(())?;
         let since_last_request = self.errands.iter_mut().rev().map_while(|errand| match errand {
             Errand::Sheet(sheet) => Some(sheet),
             Errand::Request(_) => None,
@@ -131,13 +131,19 @@ impl Line {
     pub(super) fn take(&mut self, trips: usize) -> Group {
         self.close_sheets();
         let (least, mut group, mut count) = (self.callers.div_ceil(trips), Group::default(), 0);
-        while let Some(errand) = self.errands.get(count)
-            && group.size.wants_more(least)
-        {
-            group.size.add(match errand {
-                Errand::Request(request) => Size::of_request(request, self.heft),
-                Errand::Sheet(sheet) => Size::of_sheet(sheet, self.heft),
-            });
+        while let Some(errand) = self.errands.get(count) {
+            let size = match (errand, self.errands[..count].last()) {
+                // It shares the other's read, so a large value costs nothing more.
+                (Errand::Request(request), Some(Errand::Request(before)))
+                    if self.heft.is_large() && request.reads_as(before) =>
+                {
+                    Size::of_request(request, Heft::default())
+                }
+                _ if !group.size.wants_more(least) => break,
+                (Errand::Request(request), _) => Size::of_request(request, self.heft),
+                (Errand::Sheet(sheet), _) => Size::of_sheet(sheet, self.heft),
+            };
+            group.size.add(size);
             count += 1;
         }
         group.requests.reserve_exact(count);

@@ -3,7 +3,7 @@
 use tokio::sync::oneshot;
 
 use super::url::Address;
-use crate::store::{Ops, Reply};
+use crate::store::{Action, Op, Ops, Reply};
 
 /// What the Redis store notes on each op.
 #[derive(Default)]
@@ -47,6 +47,14 @@ impl Request {
     pub(super) fn new(ops: Ops) -> (Self, oneshot::Receiver<Ops>) {
         let (done, answered) = oneshot::channel();
         (Self { ops, done: Some(done) }, answered)
+    }
+
+    /// Whether both only read, and the same keys.
+    pub(super) fn reads_as(&self, other: &Self) -> bool {
+        let is_read = |op: &Op| matches!(op.action, Action::Get { .. });
+        let alike =
+            |(one, other): (&Op, &Op)| is_read(one) && is_read(other) && one.key == other.key;
+        self.ops.len() == other.ops.len() && self.ops.iter().zip(&other.ops).all(alike)
     }
 }
 

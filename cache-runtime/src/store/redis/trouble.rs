@@ -69,14 +69,17 @@ impl From<RedisError> for Trouble {
 /// Replaces an error that may quote the password: one in answer to `AUTH`, or to any command if
 /// the server is not Redis.
 pub(super) fn conceal(login: &RedisConnectionInfo, command: &Cmd, answer: Value) -> Value {
-    let (Value::ServerError(error), Some(password)) = (&answer, login.password()) else {
-        return answer;
-    };
+    let Value::ServerError(error) = &answer else { return answer };
     let details = error.details().unwrap_or_default();
     let is_auth = matches!(command.args_iter().next(), Some(Arg::Simple(b"AUTH")));
     let is_known =
         error.code() != "ERR" || [NO_ROOM, NO_PASSWORD].iter().any(|text| details.contains(text));
-    if is_known || !(is_auth || details.contains(password)) {
+    if is_known
+        || !(is_auth
+            || login
+                .password()
+                .is_some_and(|password| !password.is_empty() && details.contains(password)))
+    {
         return answer;
     }
     let reason = b"-ERR authentication failed: the server does not take AUTH as Redis does\r\n";
