@@ -80,9 +80,6 @@ impl Call {
             asked.push(index);
         }
 
-        if ops.is_empty() {
-            return true;
-        }
         let mut complete = true;
         for (index, reply) in asked.into_iter().zip(self.cache.0.store.ask(ops).await) {
             let slot = &mut self.slots[index];

@@ -47,9 +47,8 @@ impl Glance {
     pub(crate) fn sift(&mut self, take: &mut Take<'_>) -> Option<Box<Call>> {
         let Self { cache, instance, ttl, glimpse } = self;
         let (counters, count) = (&cache.function(instance).counters, glimpse.len());
-        let (mut rest, mut places, sent) = (None, 0.., glimpse.sent());
-        glimpse.show(|sight| {
-            let place = places.next().unwrap_or_default();
+        let (mut rest, sent) = (None, glimpse.sent());
+        glimpse.show(|place, sight| {
             if let Some(body) = fresh_body(&sight, instance)
                 && let absent = body.is_none()
                 && take(place, body, cache.0.settings.limits)

@@ -90,7 +90,10 @@ impl Counters {
     #[inline]
     pub(crate) fn add_hit(&self, kind: Count, absent: bool) {
         self.add(kind);
-        self.reset(Count::MissesInARow);
+        // A function with a near tier never runs cold.
+        if matches!(kind, Count::Hit) {
+            self.reset(Count::MissesInARow);
+        }
         if absent {
             self.add(Count::AbsentHit);
         }

@@ -63,13 +63,17 @@ impl Glimpse {
         }
     }
 
-    /// Shows each key in order. Call [`wait`](Self::wait) first.
+    /// Shows each key with its place. Call [`wait`](Self::wait) first.
     #[inline]
-    pub(crate) fn show(&mut self, mut see: impl FnMut(Sight<'_>)) {
+    pub(crate) fn show(&mut self, mut see: impl FnMut(usize, Sight<'_>)) {
         match self {
-            Self::Shared(ticket) => ticket.sights().for_each(see),
+            Self::Shared(ticket) => {
+                ticket.sights().enumerate().for_each(|(place, sight)| see(place, sight))
+            }
             Self::Own(Sent::Answered(ops)) => {
-                ops.drain(..).for_each(|op| see(Sight::Owned(op.key, op.reply)));
+                ops.drain(..)
+                    .enumerate()
+                    .for_each(|(place, op)| see(place, Sight::Owned(op.key, op.reply)));
             }
             Self::Own(_) => {}
         }

@@ -208,8 +208,7 @@ fn glance(
     }
     let mut keys = Keys::default();
     for place in 0..entries.count {
-        let mut writer = KeyWriter::default();
-        (entries.key)(place, &mut writer);
+        let mut writer = entries.write(place);
         keys.push(&key::entry_pieces(
             cache.prefix(),
             &instance.identity.stem,

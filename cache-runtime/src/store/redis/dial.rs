@@ -117,7 +117,7 @@ impl Connection {
 
     pub(super) async fn ask_all(&mut self, commands: &Pipeline) -> Result<Vec<Value>, Trouble> {
         let wire = &mut self.wire;
-        commands.cmd_iter().for_each(|command| wire.outbox.add(command));
+        wire.outbox.add_all(commands);
         let count = wire.post();
         let lost = poll_fn(|cx| {
             let written = wire.poll_write(cx);

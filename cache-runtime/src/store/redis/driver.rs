@@ -321,8 +321,7 @@ impl Driver {
             let since = self.patience.mark();
             self.wire.trim();
             *self.settings.heft.lock() = self.dialect.heft;
-            let question = Vitals::question(self.settings.cluster);
-            question.cmd_iter().for_each(|command| self.wire.outbox.add(command));
+            self.wire.outbox.add_all(&Vitals::question(self.settings.cluster));
             self.post(work, since);
         }
         Ok(())

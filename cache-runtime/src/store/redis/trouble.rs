@@ -74,12 +74,9 @@ pub(super) fn conceal(login: &RedisConnectionInfo, command: &Cmd, answer: Value)
     let is_auth = matches!(command.args_iter().next(), Some(Arg::Simple(b"AUTH")));
     let is_known =
         error.code() != "ERR" || [NO_ROOM, NO_PASSWORD].iter().any(|text| details.contains(text));
-    if is_known
-        || !(is_auth
-            || login
-                .password()
-                .is_some_and(|password| !password.is_empty() && details.contains(password)))
-    {
+    let password = login.password().filter(|password| !password.is_empty());
+    let may_quote = is_auth || password.is_some_and(|password| details.contains(password));
+    if is_known || !may_quote {
         return answer;
     }
     let reason = b"-ERR authentication failed: the server does not take AUTH as Redis does\r\n";

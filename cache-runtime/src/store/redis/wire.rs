@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::BytesMut;
-use redis::{Cmd, PushKind, Value};
+use redis::{Cmd, Pipeline, PushKind, Value};
 use tokio::io::AsyncWrite;
 use tokio_util::io::poll_read_buf;
 
@@ -38,16 +38,15 @@ impl Outbox {
         self.commands += 1;
     }
 
+    pub(super) fn add_all(&mut self, commands: &Pipeline) {
+        commands.cmd_iter().for_each(|command| self.add(command));
+    }
+
     /// Adds a command without allocating for it.
     pub(super) fn compose(&mut self, spell: impl FnOnce(&mut Cmd) -> &mut Cmd) {
         self.scratch.clear();
         spell(&mut self.scratch).write_packed_command(&mut self.bytes);
         self.commands += 1;
-    }
-
-    /// How many commands have been added since this was last asked.
-    pub(super) fn count(&mut self) -> usize {
-        std::mem::take(&mut self.commands)
     }
 }
 
@@ -73,7 +72,7 @@ impl Wire {
 
     /// Returns how many replies the commands added since the last call will have.
     pub(super) fn post(&mut self) -> usize {
-        let commands = self.outbox.count();
+        let commands = std::mem::take(&mut self.outbox.commands);
         self.due += commands;
         commands
     }
