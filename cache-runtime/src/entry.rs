@@ -79,17 +79,17 @@ impl Head {
         out.put_u8(self.failures);
         out.put_u16(self.subject);
         out.put_u16(self.tags);
-        Prefix::from_slice(&bytes)
+        Prefix::from(&bytes)
     }
 
     /// Matches the entry while it has this token.
     pub(crate) fn token_prefix(&self) -> Prefix {
-        Prefix::from_slice(&self.bytes()[..TOKEN_END])
+        Prefix::from(&self.bytes()[..TOKEN_END])
     }
 
     /// Matches the entry while it has this token and this holder.
     pub(crate) fn holder_prefix(&self) -> Prefix {
-        Prefix::from_slice(&self.bytes()[..HOLDER_END])
+        Prefix::from(&self.bytes()[..HOLDER_END])
     }
 
     fn read(mut bytes: &[u8]) -> Option<Self> {
@@ -166,9 +166,8 @@ pub(crate) fn read(bytes: Bytes) -> (Stored, Content) {
             (Stored::Entry(head), Record::read(bytes).map_or(Content::Garbage, Content::Record))
         }
         None if bytes.is_empty() => (Stored::Other(Prefix::new()), Content::Empty),
-        None => (
-            Stored::Other(Prefix::from_slice(&bytes[..bytes.len().min(HEAD_LEN)])),
-            Content::Garbage,
-        ),
+        None => {
+            (Stored::Other(Prefix::from(&bytes[..bytes.len().min(HEAD_LEN)])), Content::Garbage)
+        }
     }
 }

@@ -37,7 +37,7 @@ impl Bitmap {
         let (mut header, blocks) = sealed.split_at_mut(HEADER_LEN);
         header.put_slice(stamp);
         header.put_u64(now);
-        for block in blocks.chunks_exact_mut(BLOCK_LEN) {
+        for block in blocks.as_chunks_mut::<BLOCK_LEN>().0 {
             block[..MARK_LEN].copy_from_slice(&mark);
         }
         sealed.into()

@@ -49,7 +49,7 @@ struct Origin {
 impl<'a> Build<'a> {
     pub(super) async fn lock(bloom: &'static Bloom, cache: &'a Cache) -> Result<Self, Error> {
         let stamp = [bloom.layout.digest, rand::random()].map(u64::to_be_bytes);
-        let stamp = Prefix::from_slice(stamp.as_flattened());
+        let stamp = Prefix::from(stamp.as_flattened());
         let build = Self { bloom, cache, stamp, held: vec![bloom.lock_key(cache)] };
         build.expect_written(build.store().run(build.create(&build.held[0])).await)?;
         Ok(build)

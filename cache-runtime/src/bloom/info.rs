@@ -64,8 +64,9 @@ impl BloomOn {
             None => (false, Vec::new()),
         };
         let fills = || {
-            let blocks =
-                shards.iter().flat_map(|shard| shard.bytes[HEADER_LEN..].chunks_exact(BLOCK_LEN));
+            let blocks = shards
+                .iter()
+                .flat_map(|shard| shard.bytes[HEADER_LEN..].as_chunks::<BLOCK_LEN>().0);
             blocks.map(|block| {
                 f64::from(block[MARK_LEN..].iter().map(|byte| byte.count_ones()).sum::<u32>())
                     / f64::from(BLOCK_BITS)

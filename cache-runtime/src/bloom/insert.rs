@@ -116,7 +116,7 @@ impl Insert {
         for (shard, bits) in bits {
             let key = key(layout.shards, shard);
             ops.extend(bits.chunks(BITS_PER_OP).map(|bits| {
-                let expect = Prefix::from_slice(&layout.digest.to_be_bytes());
+                let expect = Prefix::from(&layout.digest.to_be_bytes());
                 Op::new(&key, Action::SetBits { expect, bits: bits.to_vec() })
             }));
         }

@@ -218,11 +218,11 @@ impl Bloom {
     /// one Cluster slot.
     fn key(&self, cache: &Cache, part: &[&str], suffix: &str) -> Key {
         let name = self.key_name.get_or_init(|| key::escape_name(self.name));
-        let mut key = SmallVec::<[u8; 96]>::new();
+        let mut key = SmallVec::<u8, 96>::new();
         let pieces = [cache.prefix(), ":#bloom:{", name]
             .into_iter()
             .chain(part.iter().flat_map(|part| [":", part]));
-        pieces.chain(["}", suffix]).for_each(|piece| key.extend_from_slice(piece.as_bytes()));
+        pieces.chain(["}", suffix]).for_each(|piece| key.extend(piece.as_bytes()));
         key[..].into()
     }
 

@@ -35,7 +35,7 @@ impl Call {
 
         let lease = millis(self.cache.0.settings.lease);
         let (mut ops, mut asked) =
-            (Ops::with_capacity(self.slots.len()), SmallVec::<[usize; 1]>::new());
+            (Ops::with_capacity(self.slots.len()), SmallVec::<usize, 1>::new());
         for (index, slot) in
             self.slots.iter_mut().enumerate().filter(|(_, slot)| slot.is_claimable())
         {

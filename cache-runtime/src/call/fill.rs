@@ -40,7 +40,7 @@ pub(crate) enum Loaded {
 pub(crate) struct Filling {
     sent: Sent,
     /// For each of the last ops sent: its slot, and whether it stores a value or only deletes.
-    writes: SmallVec<[(usize, bool); 1]>,
+    writes: SmallVec<(usize, bool), 1>,
     /// What `refresh` or `put` must invalidate unless every write goes through.
     owed: Option<Box<Owed>>,
 }

@@ -164,7 +164,7 @@ impl Call {
     }
 
     async fn wait_for_pilot(&mut self, mut seat: Seat) -> Option<Step> {
-        let listing = self.begin_wait(Names::from_slice(&[seat.name()]));
+        let listing = self.begin_wait(Names::from(&[seat.name()]));
         if listing.is_none() {
             self.pilot = seat.overtake(Duration::ZERO).ok();
             self.unread = true;
@@ -221,7 +221,7 @@ impl Call {
         let mut frame = Context::with(|context| context.frame.clone());
         if let Some(pilot) = &self.pilot {
             // Its whole flight waits with it.
-            let names = Names::from_slice(&[pilot.name()]);
+            let names = Names::from(&[pilot.name()]);
             let flight = Loading { instance: self.instance, names, loan: None };
             frame = Some(Frame::new(&self.cache, [], Some(flight), frame));
         }

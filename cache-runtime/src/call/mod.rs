@@ -78,7 +78,7 @@ pub(crate) struct Call {
     pub(crate) purpose: Purpose,
     /// Whether to make near copies of what is read.
     pub(crate) near: bool,
-    pub(crate) slots: SmallVec<[Slot; 1]>,
+    pub(crate) slots: SmallVec<Slot, 1>,
     arrived: Instant,
     /// Whether the next step is a read.
     unread: bool,

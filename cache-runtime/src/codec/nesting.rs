@@ -16,7 +16,7 @@ pub(super) fn is_safe(bytes: &[u8], max_depth: usize) -> bool {
 fn scan(mut bytes: &[u8], max_depth: usize) -> Option<()> {
     // How many values are still to come at this level, and at each one around it.
     let mut left = 1;
-    let mut outer = SmallVec::<[usize; 16]>::new();
+    let mut outer = SmallVec::<usize, 16>::new();
     loop {
         while left == 0 {
             let Some(resumed) = outer.pop() else {

@@ -35,7 +35,7 @@ pub(crate) struct Context {
 pub(crate) struct Frame {
     cache: usize,
     /// Sorted. A nested call for one of these, or with one as its tag, goes around the store.
-    keys: SmallVec<[Key; 1]>,
+    keys: SmallVec<Key, 1>,
     /// `None` for a write.
     load: Option<Loading>,
     /// Whether a nested call was given a fallback, which must not be stored at second hand.
@@ -57,7 +57,7 @@ impl Frame {
         load: Option<Loading>,
         parent: Option<Arc<Self>>,
     ) -> Arc<Self> {
-        let mut keys: SmallVec<_> = keys.into_iter().cloned().collect();
+        let mut keys: SmallVec<_, 1> = keys.into_iter().cloned().collect();
         keys.sort_unstable();
         Arc::new(Self { cache: cache.id(), keys, load, degraded: AtomicBool::new(false), parent })
     }

@@ -16,7 +16,7 @@ use crate::policy::Instance;
 use crate::protect::{Permit, Reach};
 
 /// What a load is waited for by: its flight's address, and the token of each of its leases.
-pub(crate) type Names = SmallVec<[u64; 2]>;
+pub(crate) type Names = SmallVec<u64, 2>;
 /// By a name, and the number of a [`Listing`].
 type Table<T> = BTreeMap<(u64, u64), T>;
 
@@ -83,7 +83,7 @@ impl Context {
             let _listing = {
                 let (mut board, mut watched) = (BOARD.lock(), names.clone());
                 for load in board.held_up(self.frame.as_ref(), names) {
-                    watched.extend_from_slice(&load.names);
+                    watched.extend(&load.names);
                     let Some(loan) = &load.loan else { continue };
                     load.instance.callees.add(borrower);
                     if reach.includes(load.instance) {

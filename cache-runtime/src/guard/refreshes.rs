@@ -15,7 +15,7 @@ pub(crate) struct Refreshes {
     room: Arc<Semaphore>,
     limit: usize,
     /// When each key's refreshes began, oldest first. It spares the callers of a hot key a task each.
-    running: Mutex<HashMap<Key, SmallVec<[Instant; 1]>>>,
+    running: Mutex<HashMap<Key, SmallVec<Instant, 1>>>,
 }
 
 pub(crate) struct RefreshPermit {

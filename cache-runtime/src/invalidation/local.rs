@@ -62,7 +62,7 @@ impl Local {
             if let Some(near) = self.near.get() {
                 // A copy's own key does not show which tags it has.
                 let is_tags = family.0.ends_with(b":#tag");
-                near.clear(Some(family).filter(|_| !is_tags));
+                near.clear((!is_tags).then_some(family));
             }
         }
     }

@@ -75,7 +75,7 @@ impl<'a> List<'a> {
         write: impl Fn(&mut Self, C::Item) -> Written,
     ) -> Written {
         if is_unordered::<C>() {
-            let mut spans = SmallVec::<[Range<usize>; 8]>::new();
+            let mut spans = SmallVec::<Range<usize>, 8>::new();
             for item in items {
                 let start = self.out.len() + usize::from(self.started);
                 write(&mut self, item)?;
@@ -140,7 +140,7 @@ fn sort(out: &mut Buffer, spans: &mut [Range<usize>], by: fn(&[u8]) -> &[u8]) {
     let [Range { start, .. }, _, ..] = *spans else {
         return;
     };
-    let unsorted = Buffer::from_slice(&out[start..]);
+    let unsorted = Buffer::from(&out[start..]);
     let item = |span: &Range<usize>| &unsorted[span.start - start..span.end - start];
     spans.sort_by_key(|span| by(item(span)));
     out.truncate(start);

@@ -27,7 +27,7 @@ pub(crate) fn entry_pieces<'a>(prefix: &'a str, stem: &'a str, tail: &'a [u8]) -
 
 /// The key that holds a tag's token. No name starts with `#`, so no entry can have it.
 pub(crate) fn tag_key(prefix: &str, tag: &str) -> Bytes {
-    let mut out = Buffer::from_slice(prefix.as_bytes());
+    let mut out = Buffer::from(prefix.as_bytes());
     text::append(&mut out, b":#tag:");
     let start = out.len();
     text::TAG.escape(&mut out, tag);

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 /// Key text. Most keys fit without allocating.
-pub(super) type Buffer = SmallVec<[u8; 128]>;
+pub(super) type Buffer = SmallVec<u8, 128>;
 
 /// The bytes that are written as themselves. All others are percent-escaped.
 pub(super) struct Alphabet([bool; 256]);
@@ -54,7 +54,7 @@ impl Alphabet {
 /// Appends bytes that need no escaping.
 #[inline]
 pub(super) fn append(out: &mut Buffer, bytes: &[u8]) {
-    out.extend_from_slice(bytes);
+    out.extend_from_slice_copy(bytes);
 }
 
 /// Appends a string as a value. A leading `~` marks one that would read as something else.

@@ -32,7 +32,7 @@ const HEAVY: u64 = 16 << 10;
 
 /// `None` for a cached absence.
 pub(crate) type Value = Option<Box<dyn Any + Send + Sync>>;
-pub(crate) type Watches = SmallVec<[Arc<Watch>; 1]>;
+pub(crate) type Watches = SmallVec<Arc<Watch>, 1>;
 
 /// What a copy's validity rests on.
 pub(crate) struct Terms {
@@ -66,7 +66,7 @@ impl Weighter<Address, u64> for ByWeight {
 struct ListEvicted;
 
 impl Lifecycle<Address, u64> for ListEvicted {
-    type RequestState = SmallVec<[(Address, u64); 2]>;
+    type RequestState = SmallVec<(Address, u64), 2>;
 
     fn on_evict(&self, evicted: &mut Self::RequestState, address: Address, weight: u64) {
         evicted.push((address, weight));

@@ -10,8 +10,8 @@ const USUAL_LEN: usize = 48;
 /// Keys laid end to end.
 #[derive(Default)]
 pub(crate) struct Keys {
-    text: SmallVec<[u8; 96]>,
-    ends: SmallVec<[usize; 2]>,
+    text: SmallVec<u8, 96>,
+    ends: SmallVec<usize, 2>,
 }
 
 impl Keys {
@@ -24,14 +24,14 @@ impl Keys {
 
     #[inline]
     pub(crate) fn push(&mut self, pieces: &[&[u8]]) {
-        pieces.iter().for_each(|piece| self.text.extend_from_slice(piece));
+        pieces.iter().for_each(|piece| self.text.extend_from_slice_copy(piece));
         self.ends.push(self.text.len());
     }
 
     #[inline]
     pub(super) fn append(&mut self, more: &Self) {
         let start = self.text.len();
-        self.text.extend_from_slice(&more.text);
+        self.text.extend_from_slice_copy(&more.text);
         more.ends.iter().for_each(|end| self.ends.push(start + end));
     }
 

@@ -13,7 +13,7 @@ pub(crate) type Key = Arc<[u8]>;
 pub(crate) type Ops = Vec<Op>;
 
 /// The first bytes of a stored string. The empty prefix stands for "no string here".
-pub(crate) type Prefix = SmallVec<[u8; 32]>;
+pub(crate) type Prefix = SmallVec<u8, 32>;
 
 /// One atomic step on one key. Every step can be repeated safely.
 ///
@@ -72,7 +72,7 @@ pub(crate) enum Action {
 #[derive(Debug, Clone)]
 pub(crate) enum Change {
     Set {
-        bytes: SmallVec<[u8; 32]>,
+        bytes: SmallVec<u8, 32>,
         ttl: Option<Millis>,
     },
     /// Replaces the string, which keeps its lifetime.
@@ -105,7 +105,7 @@ impl Op {
     }
 
     pub(crate) fn swap(key: &Key, expect: &[u8], change: Change) -> Self {
-        let expect = Prefix::from_slice(expect);
+        let expect = Prefix::from(expect);
         Self::new(key, Action::Swap { expect, change })
     }
 
@@ -127,7 +127,7 @@ impl Op {
 
 impl Change {
     pub(crate) fn set(bytes: &[u8], ttl: Millis) -> Self {
-        Self::Set { bytes: SmallVec::from_slice(bytes), ttl: Some(ttl) }
+        Self::Set { bytes: SmallVec::from(bytes), ttl: Some(ttl) }
     }
 }
 

@@ -15,12 +15,12 @@ use crate::codec::Unstorable;
 use crate::key::{KeyPart, KeyWriter};
 
 /// An id as key text, by which equal ids are known whatever their types.
-type IdText = Option<SmallVec<[u8; 16]>>;
+type IdText = Option<SmallVec<u8, 16>>;
 
 fn text(write: impl FnOnce(&mut KeyWriter)) -> IdText {
     let mut writer = KeyWriter::default();
     write(&mut writer);
-    writer.finish().ok().map(SmallVec::from_slice)
+    writer.finish().ok().map(SmallVec::from)
 }
 
 /// An id's text without what databases often ignore: case and trailing spaces.

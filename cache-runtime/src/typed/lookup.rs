@@ -24,7 +24,7 @@ pub(super) struct Lookup<T> {
     pub(super) takes_absent: bool,
     pub(super) route: Route,
     /// By place. `Some(None)` is an absence.
-    pub(super) found: SmallVec<[Option<Option<T>>; 1]>,
+    pub(super) found: SmallVec<Option<Option<T>>, 1>,
     pub(super) shed: Option<Shed>,
 }
 
@@ -40,7 +40,7 @@ impl<T> Lookup<T> {
     #[inline]
     pub(super) fn new(values: Values<T>, takes_absent: bool, entries: usize) -> Self {
         let found = match entries {
-            1 => SmallVec::from_buf([None]),
+            1 => SmallVec::inline([None]),
             _ => (0..entries).map(|_| None).collect(),
         };
         Self { values, takes_absent, route: Route::Direct, found, shed: None }
@@ -189,7 +189,7 @@ impl<T> Lookup<T> {
             self.found[slot.place] = Some(value);
             (index, loaded)
         };
-        let results: SmallVec<[_; 1]> = call.open_slots().map(encode).collect();
+        let results: SmallVec<_, 1> = call.open_slots().map(encode).collect();
         call.fill(&results)
     }
 

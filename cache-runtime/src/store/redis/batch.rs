@@ -205,7 +205,7 @@ impl Batch {
 
     fn answer_swaps(&mut self, ops: Range<usize>, failures: &[Value], verdict: &mut Verdict) {
         ops.clone().for_each(|position| self.settle(position, Ok(Reply::Wrote(true))));
-        for failure in failures.chunks_exact(2) {
+        for failure in failures.as_chunks::<2>().0 {
             let [Value::Int(number), Value::BulkString(error)] = failure else { continue };
             let Some(position) = ops.clone().nth((*number as usize).wrapping_sub(1)) else {
                 continue;
