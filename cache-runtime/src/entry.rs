@@ -6,7 +6,7 @@ use std::ops::Deref;
 use bytes::{Buf, BufMut, Bytes};
 
 use crate::codec::Body;
-use crate::store::Prefix;
+use crate::store::SmallBytes;
 use crate::time::Millis;
 
 /// A byte that starts neither UTF-8 nor MessagePack, then the format's version.
@@ -56,7 +56,7 @@ pub(crate) struct Record<B = Bytes> {
 #[derive(Debug, Clone)]
 pub(crate) enum Stored {
     /// Nothing, or bytes that are not an entry. They start with the prefix.
-    Other(Prefix),
+    Other(SmallBytes),
     Entry(Head),
 }
 
@@ -69,7 +69,7 @@ impl Head {
         self.holder != 0 && now < self.until && self.until - now <= LONGEST_LEASE
     }
 
-    pub(crate) fn bytes(&self) -> Prefix {
+    pub(crate) fn bytes(&self) -> SmallBytes {
         let mut bytes = [0; HEAD_LEN];
         let mut out = &mut bytes[..];
         out.put_slice(&MAGIC);
@@ -79,17 +79,17 @@ impl Head {
         out.put_u8(self.failures);
         out.put_u16(self.subject);
         out.put_u16(self.tags);
-        Prefix::from(&bytes)
+        SmallBytes::from(&bytes)
     }
 
     /// Matches the entry while it has this token.
-    pub(crate) fn token_prefix(&self) -> Prefix {
-        Prefix::from(&self.bytes()[..TOKEN_END])
+    pub(crate) fn token_prefix(&self) -> SmallBytes {
+        SmallBytes::from(&self.bytes()[..TOKEN_END])
     }
 
     /// Matches the entry while it has this token and this holder.
-    pub(crate) fn holder_prefix(&self) -> Prefix {
-        Prefix::from(&self.bytes()[..HOLDER_END])
+    pub(crate) fn holder_prefix(&self) -> SmallBytes {
+        SmallBytes::from(&self.bytes()[..HOLDER_END])
     }
 
     fn read(mut bytes: &[u8]) -> Option<Self> {
@@ -165,9 +165,9 @@ pub(crate) fn read(bytes: Bytes) -> (Stored, Content) {
         Some(head) => {
             (Stored::Entry(head), Record::read(bytes).map_or(Content::Garbage, Content::Record))
         }
-        None if bytes.is_empty() => (Stored::Other(Prefix::new()), Content::Empty),
+        None if bytes.is_empty() => (Stored::Other(SmallBytes::new()), Content::Empty),
         None => {
-            (Stored::Other(Prefix::from(&bytes[..bytes.len().min(HEAD_LEN)])), Content::Garbage)
+            (Stored::Other(SmallBytes::from(&bytes[..bytes.len().min(HEAD_LEN)])), Content::Garbage)
         }
     }
 }

@@ -38,11 +38,6 @@ pub fn store_and_read<T: Serialize + DeserializeOwned>(value: &T) -> Option<T> {
     Some(codec::decode(body.lend(), LIMITS).expect("a stored body decodes"))
 }
 
-/// Reads a server's bytes in these pieces, and panics if a string differs from what redis-rs finds.
-pub fn read_replies(pieces: &[&[u8]]) {
-    crate::store::check_replies(pieces);
-}
-
 /// Parses a URL, and connects to nothing.
 pub fn parse_url(text: &str) -> Result<(), Error> {
     crate::store::parse_url(text).map(drop)

@@ -20,6 +20,7 @@ async fn a_cluster_conforms_and_is_followed_through_resharding_and_failovers() {
 
     let repo = Repo::at(&url).await;
     follows_ask_and_moved(&cluster, &repo).await;
+    a_release_that_nobody_waits_for_is_redirected(&cluster, &repo).await;
     reshards_under_load_without_a_miss(&cluster, &repo).await;
     cluster.nodes().for_each(assert_nothing_was_denied);
     fails_over_under_load(&cluster, &Repo::new(&Cache::connect(&url).await.unwrap())).await;
@@ -61,6 +62,18 @@ async fn follows_ask_and_moved(cluster: &Cluster, repo: &Repo) {
         is_fresh(repo.find(id)).await && source.info("errorstat_MOVED").is_none()
     })
     .await;
+}
+
+async fn a_release_that_nobody_waits_for_is_redirected(cluster: &Cluster, repo: &Repo) {
+    let (id, key, mut gate) = (701, key(701), repo.gate());
+    let call = repo.spawn_find(id);
+    gate.reached().await;
+    let moving = cluster.begin_move(&key);
+    moving.migrate_keys();
+    assert_eq!(moving.target().keys(&key).len(), 1);
+    call.abort();
+    eventually("the lease to go", async || moving.target().keys(&key).is_empty()).await;
+    moving.finish();
 }
 
 async fn reshards_under_load_without_a_miss(cluster: &Cluster, repo: &Repo) {

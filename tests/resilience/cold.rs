@@ -1,6 +1,4 @@
-//! A function that misses everything asks for its leases without reading first.
-//!
-//! Each thread keeps its own run of misses, so these tests have one thread.
+//! A function that has missed everything for a while, as after a flush, keeps every promise.
 
 use std::time::Duration;
 
@@ -13,7 +11,6 @@ use crate::repo::{Found, Repo, found, key, ms};
 
 const READ: &str = "$4\r\nMGET";
 const LEASE: &str = "$2\r\nNX";
-/// Enough misses in a row.
 const RUN: std::ops::Range<i64> = 1000..1064;
 
 impl Repo {
@@ -45,13 +42,13 @@ async fn sends(proxy: &Proxy, bytes: &str, call: impl Future) -> bool {
 }
 
 #[tokio::test]
-async fn a_run_of_misses_skips_the_read_until_there_is_an_entry() {
+async fn a_run_of_misses_is_followed_by_hits_that_take_no_lease() {
     let server = Server::start();
     let proxy = Proxy::start(&server);
     let repo = Repo::at(proxy.url()).await;
     assert!(sends(&proxy, READ, repo.find(1)).await);
     repo.chill().await;
-    assert!(!sends(&proxy, READ, async { assert_eq!(repo.find(2).await, found(2, 1)) }).await);
+    assert!(sends(&proxy, READ, async { assert_eq!(repo.find(2).await, found(2, 1)) }).await);
 
     repo.update(2);
     assert_eq!(repo.find(2).await, found(2, 1));
@@ -63,7 +60,7 @@ async fn a_run_of_misses_skips_the_read_until_there_is_an_entry() {
 }
 
 #[tokio::test]
-async fn reloads_are_no_run_of_misses() {
+async fn a_reload_leases_the_old_entry_and_creates_no_key() {
     let server = Server::start();
     let proxy = Proxy::start(&server);
     let repo = Repo::at(proxy.url()).await;
@@ -148,7 +145,7 @@ async fn a_cold_call_that_is_cancelled_leaves_the_entry_alone() {
     repo.find(1).await.unwrap();
     repo.chill().await;
     repo.update(1);
-    let trap = proxy.when_sent(LEASE).hold();
+    let trap = proxy.when_sent(READ).hold();
     let call = repo.spawn_find(1);
     trap.sprung().await;
     call.abort();

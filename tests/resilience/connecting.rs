@@ -117,11 +117,15 @@ async fn an_empty_user_or_password_is_none() {
 #[tokio::test]
 async fn a_server_of_another_protocol_is_refused() {
     let quote = |line: &str| format!("-ERR no such thing as {line}\r\n");
-    for (greeting, says) in
-        [("\x15\x03", "protocol"), ("HTTP/1.1 400\r\n", "protocol"), ("+OK\r\n", "AUTH")]
-    {
+    let login = format!(":{PASSWORD}@");
+    for (login, greeting, says) in [
+        (&*login, "\x15\x03", "protocol"),
+        (&*login, "HTTP/1.1 400\r\n", "protocol"),
+        ("", "HTTP/1.1 400\r\n", "protocol"),
+        (&*login, "+OK\r\n", "AUTH"),
+    ] {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!("redis://:{PASSWORD}@{}", listener.local_addr().unwrap());
+        let url = format!("redis://{login}{}", listener.local_addr().unwrap());
         let server = std::thread::spawn(move || {
             let mut client = &listener.accept().unwrap().0;
             client.write_all(greeting.as_bytes()).unwrap();

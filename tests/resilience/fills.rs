@@ -1,4 +1,4 @@
-//! A fill after a quick load keeps the lifetime that its lease gave the key.
+//! What a fill may overwrite, and how long leases and values live.
 
 use std::time::Duration;
 

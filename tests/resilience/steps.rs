@@ -5,7 +5,7 @@ use cache_runtime::cached;
 use futures_util::future::join_all;
 use testbed::{Proxy, Server, Trap, Trigger, eventually};
 
-use crate::repo::{Found, Repo, found, is_fresh, ms};
+use crate::repo::{Found, Repo, found, is_fresh, key, ms};
 
 macro_rules! guarded {
     ($($function:ident = $guard:tt),*) => {
@@ -93,4 +93,19 @@ async fn scripts_flushed_before_the_lease_or_the_fill_cost_nothing() {
     gate.answer();
     assert_eq!(call.await.unwrap(), found(2, 1));
     assert!(is_fresh(repo.find(2)).await);
+}
+
+#[tokio::test]
+async fn a_cancelled_load_frees_its_lease_although_the_scripts_were_flushed() {
+    let server = Server::start();
+    let repo = Repo::at(server.url()).await;
+    // The first release loads its script, so only the second is refused.
+    for id in [1, 2] {
+        let mut gate = repo.gate();
+        let call = repo.spawn_find(id);
+        gate.reached().await;
+        server.run(&["SCRIPT", "FLUSH"]);
+        call.abort();
+        eventually("the lease to go", async || server.keys(&key(id)).is_empty()).await;
+    }
 }

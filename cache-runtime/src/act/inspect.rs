@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::probe;
 use crate::Error;
 use crate::call::Standing;
-use crate::store::Fault;
+use crate::store::StoreError;
 
 /// What the store holds for a call. See [`inspect`].
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -73,7 +73,7 @@ pub async fn inspect<F: Future>(call: F) -> Result<Inspection, Error> {
     }
     call.peek().await;
     let slot = &call.slots[0];
-    let seen = slot.seen.as_ref().ok_or_else(|| Error::unavailable(Fault::Unreachable))?;
+    let seen = slot.seen.as_ref().ok_or_else(|| Error::unavailable(StoreError::Unreachable))?;
     let standing = slot.standing(call.policy());
     let record = standing.and(slot.record());
     Ok(Inspection {

@@ -18,7 +18,7 @@ use super::bitmap::Bitmap;
 use super::rebuild::{RebuildProgress, Report};
 use super::{Bloom, BoxError, LIVE, SCRATCH};
 use crate::error::Kind;
-use crate::store::{Action, Change, Key, Op, Ops, Prefix, Publish, Reply, Store};
+use crate::store::{Action, Change, Client, Key, Op, Ops, Publish, Reply, SmallBytes};
 use crate::time::{Millis, millis};
 use crate::{Cache, Error, key};
 
@@ -34,7 +34,7 @@ pub(super) struct Build<'a> {
     bloom: &'static Bloom,
     cache: &'a Cache,
     /// The layout's digest and this build's id: the lock's value and each scratch key's start.
-    stamp: Prefix,
+    stamp: SmallBytes,
     /// The lock, then each shard's scratch key. Empty once they are given up.
     held: Vec<Key>,
 }
@@ -49,7 +49,7 @@ struct Origin {
 impl<'a> Build<'a> {
     pub(super) async fn lock(bloom: &'static Bloom, cache: &'a Cache) -> Result<Self, Error> {
         let stamp = [bloom.layout.digest, rand::random()].map(u64::to_be_bytes);
-        let stamp = Prefix::from(stamp.as_flattened());
+        let stamp = SmallBytes::from(stamp.as_flattened());
         let build = Self { bloom, cache, stamp, held: vec![bloom.lock_key(cache)] };
         build.expect_written(build.store().run(build.create(&build.held[0])).await)?;
         Ok(build)
@@ -78,26 +78,26 @@ impl<'a> Build<'a> {
             lost = self.keep_alive() => Err(lost),
             outcome = work => outcome,
         };
-        cache.0.store.ask(self.give_up_keys()).await;
+        cache.0.store.send(self.give_up_keys()).await;
         outcome.map(|()| progress)
     }
 
     async fn register(&self) -> Result<Vec<Origin>, Error> {
         let look = |key| Op::new(key, Action::Slice { start: 0, len: 1 });
         let mut origins = Vec::new();
-        for reply in self.store().ask(self.scratch().iter().map(look).collect()).await {
+        for reply in self.store().send(self.scratch().iter().map(look).collect()).await {
             let reading = reply.into_reading().map_err(Error::unavailable)?;
             let history = reading
-                .history
+                .epoch
                 .ok_or_else(|| Error::unavailable("a Bloom filter needs the INFO command"))?;
             origins.push(Origin { history, clock: (reading.now, reading.at) });
         }
         // In two trips, since a redirect could put a deletion after its creation.
-        for reply in self.store().ask(self.scratch().iter().map(Op::delete).collect()).await {
+        for reply in self.store().send(self.scratch().iter().map(Op::delete).collect()).await {
             self.expect_written(reply)?;
         }
         let creations = self.scratch().iter().map(|key| self.create(key)).collect();
-        for reply in self.store().ask(creations).await {
+        for reply in self.store().send(creations).await {
             self.expect_written(reply)?;
         }
         Ok(origins)
@@ -163,7 +163,7 @@ impl<'a> Build<'a> {
             sleep(self.cache.0.settings.lease / 3).await;
             // `keep` doubles what it is asked for.
             let renewals = self.held.iter().map(|key| Op::keep(key, &self.stamp, self.life() / 2));
-            let mut replies = self.store().ask(renewals.collect()).await;
+            let mut replies = self.store().send(renewals.collect()).await;
             if let Some(Reply::Wrote(false)) = replies.next() {
                 return Error::unavailable("Redis lost the rebuild's lock");
             }
@@ -191,7 +191,7 @@ impl<'a> Build<'a> {
         millis(self.cache.0.settings.lease * LEASES)
     }
 
-    fn store(&self) -> &Store {
+    fn store(&self) -> &Client {
         &self.cache.0.store
     }
 }

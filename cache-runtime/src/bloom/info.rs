@@ -103,14 +103,14 @@ impl BloomOn {
             .filter(|key| !cache.0.backlog.covers(key))
             .map(|key| Op::new(&key, Action::Slice { start: 0, len: len as u32 }));
         let ops: Ops =
-            std::iter::once(Op::get(self.bloom.lock_key(cache), false)).chain(slices).collect();
-        let readings = cache.0.store.ask(ops).await.map(|reply| reply.into_reading());
+            std::iter::once(Op::get(&self.bloom.lock_key(cache), false)).chain(slices).collect();
+        let readings = cache.0.store.send(ops).await.map(|reply| reply.into_reading());
         let mut readings =
             readings.collect::<Result<Vec<_>, _>>().map_err(Error::unavailable)?.into_iter();
         let rebuilding = readings.next().is_some_and(|lock| !lock.bytes.is_empty());
         let trusted = |shard: &Reading| {
             shard.bytes.len() == len
-                && shard.history.is_some_and(|history| {
+                && shard.epoch.is_some_and(|history| {
                     shard.bytes[HEADER_LEN..].starts_with(&layout.mark(history))
                 })
         };

@@ -8,7 +8,7 @@ use super::layout::{SHARD_COUNTS, shard};
 use super::{Bloom, BloomOn, LIVE, SCRATCH, late, shard_of_scratch};
 use crate::context::Context;
 use crate::invalidation::Owed;
-use crate::store::{Action, Op, Ops, Prefix};
+use crate::store::{Action, Op, Ops, SmallBytes};
 use crate::{Cache, Error, key};
 
 const IDS_PER_TRIP: usize = 10_000;
@@ -94,7 +94,7 @@ impl Insert {
     /// Owes the deletion of each key that fails, and of the shard that it could become.
     async fn send(&mut self, ops: Ops) {
         let keys: Vec<_> = ops.iter().map(|op| op.key.clone()).collect();
-        for (key, reply) in keys.into_iter().zip(self.cache.0.store.ask(ops).await) {
+        for (key, reply) in keys.into_iter().zip(self.cache.0.store.send(ops).await) {
             if reply.into_wrote().is_err() {
                 self.owed.targets.keys.extend(shard_of_scratch(self.cache.prefix(), &key));
                 self.owed.targets.keys.insert(key);
@@ -116,7 +116,7 @@ impl Insert {
         for (shard, bits) in bits {
             let key = key(layout.shards, shard);
             ops.extend(bits.chunks(BITS_PER_OP).map(|bits| {
-                let expect = Prefix::from(&layout.digest.to_be_bytes());
+                let expect = SmallBytes::from(&layout.digest.to_be_bytes());
                 Op::new(&key, Action::SetBits { expect, bits: bits.to_vec() })
             }));
         }

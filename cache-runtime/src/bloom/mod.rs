@@ -251,7 +251,7 @@ impl Bloom {
         let Reply::Read(block) = reply else { return false };
         block.bytes.len() == BLOCK_LEN
             && block
-                .history
+                .epoch
                 .is_some_and(|history| block.bytes.starts_with(&self.layout.mark(history)))
             && self
                 .layout

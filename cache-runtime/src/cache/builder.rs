@@ -8,7 +8,7 @@ use super::Cache;
 use crate::Error;
 use crate::codec::Limits;
 use crate::invalidation::Local;
-use crate::store::{Backend, Memory, Redis, Tls};
+use crate::store::{self, Certificates};
 
 const MIB: usize = 1 << 20;
 const HOUR: Duration = Duration::from_secs(3600);
@@ -62,7 +62,7 @@ impl Default for Settings {
 #[must_use]
 pub struct CacheBuilder {
     settings: Settings,
-    tls: Tls,
+    tls: Certificates,
 }
 
 impl CacheBuilder {
@@ -172,19 +172,15 @@ impl CacheBuilder {
     /// holds the password.
     pub async fn connect(self, url: impl AsRef<str>) -> Result<Cache, Error> {
         self.settings.check()?;
-        let url = url.as_ref().trim();
-        if url.trim_end_matches('/').eq_ignore_ascii_case("memory:") {
-            return Ok(self.embedded());
-        }
         let local = Local::new(&self.settings);
-        let redis = Redis::open(url, &self.tls, self.settings.timeout, local.clone()).await?;
-        Ok(Cache::assemble(self.settings, Backend::Redis(redis), local))
+        let store = store::open(url.as_ref(), &self.settings, &self.tls, local.clone()).await?;
+        Ok(Cache::assemble(self.settings, store, local, true))
     }
 
-    pub(super) fn embedded(self) -> Cache {
+    pub(super) fn embedded(self, enabled: bool) -> Cache {
         let local = Local::new(&self.settings);
-        let memory = Memory::new(self.settings.memory_capacity as u64, local.clone());
-        Cache::assemble(self.settings, Backend::Memory(Box::new(memory)), local)
+        let store = store::embedded(&self.settings, local.clone());
+        Cache::assemble(self.settings, store, local, enabled)
     }
 }
 

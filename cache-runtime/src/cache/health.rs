@@ -6,8 +6,6 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::Cache;
-use crate::policy::Guard;
-use crate::store::{Backend, NodeReport};
 
 /// The state of a cache's store. See [`Cache::health`].
 #[derive(Debug, Clone, Serialize)]
@@ -66,18 +64,14 @@ impl Cache {
     /// # }
     /// ```
     pub async fn health(&self) -> Health {
-        let (reachable, reports) = match &self.0.store.backend {
-            _ if self.0.store.is_drilling() => (false, Vec::new()),
-            Backend::Redis(redis) => {
-                let reports = redis.report().await;
-                (
-                    redis.is_healthy() && reports.iter().all(|report| report.round_trip.is_some()),
-                    reports,
-                )
-            }
-            Backend::Memory(_) | Backend::Disabled => (true, Vec::new()),
-        };
-        let mut advice: Vec<_> = reports.iter().flat_map(|report| self.advise(report)).collect();
+        let instances = self.0.functions.iter().map(|function| function.instance);
+        let unexpiring = instances.filter(|instance| instance.policy.grace().is_none());
+        let unexpiring: Vec<_> = unexpiring.map(|instance| instance.label()).collect();
+        let mut reports = self.0.store.report(&unexpiring).await;
+        reports.sort_by(|a, b| a.address.cmp(&b.address));
+        let reachable =
+            self.0.store.is_healthy() && reports.iter().all(|report| report.round_trip.is_some());
+        let mut advice: Vec<_> = reports.iter().flat_map(|report| report.advice.clone()).collect();
         advice.sort();
         advice.dedup();
         let nodes = reports
@@ -89,37 +83,5 @@ impl Cache {
             nodes: nodes.collect(),
             advice,
         }
-    }
-
-    fn advise(&self, node: &NodeReport) -> Vec<String> {
-        let mut advice = Vec::new();
-        let eviction = node.field::<String>("maxmemory_policy").unwrap_or_default();
-        let unlimited = node.field::<u64>("maxmemory") == Some(0);
-        if unlimited {
-            advice.push("maxmemory is not set, so Redis can outgrow its host; set it, with maxmemory-policy allkeys-lru".into());
-        } else if eviction == "noeviction" {
-            advice.push("maxmemory-policy is noeviction, so a full Redis stores nothing new; use allkeys-lru".into());
-        }
-        if unlimited || eviction == "noeviction" || eviction.starts_with("volatile") {
-            let immortal =
-                self.0.functions.iter().map(|function| function.instance).filter(|instance| {
-                    instance.policy.guard == Guard::Logical && instance.policy.stale.is_none()
-                });
-            advice.extend(immortal.map(|instance| {
-                format!(
-                    "the logical entries of `{}` have no TTL, and this server never evicts them; give the function \
-                     `stale`, or set maxmemory with an allkeys policy",
-                    instance.label()
-                )
-            }));
-        }
-        if node.snapshots.as_ref().is_some_and(|save| !save.is_empty())
-            || node.field::<u8>("aof_enabled") == Some(1)
-        {
-            advice.push(
-                "persistence is on, so a restart can bring back invalidated entries; for a cache, set save \"\" and appendonly no".into(),
-            );
-        }
-        advice
     }
 }

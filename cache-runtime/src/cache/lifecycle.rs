@@ -7,7 +7,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::Cache;
 use crate::Error;
-use crate::store::{Backend, Observer};
+use crate::store::Observer;
 
 /// An outage that lasts until this is dropped. See [`Cache::simulate_outage`].
 #[derive(Debug)]
@@ -57,7 +57,7 @@ impl Cache {
     /// # }
     /// ```
     pub fn simulate_outage(&self) -> SimulatedOutage {
-        self.0.store.drills.fetch_add(1, Ordering::AcqRel);
+        self.0.store.simulated_outages.fetch_add(1, Ordering::AcqRel);
         self.0.local.lost_track();
         tracing::warn!("a simulated Redis outage has begun");
         SimulatedOutage(self.clone())
@@ -66,7 +66,7 @@ impl Cache {
     /// The embedded store answers at once, so its queue need not wait for the upkeep thread. A
     /// test on a paused clock would not wait for it either.
     fn replay_if_embedded(&self) {
-        if !matches!(self.0.store.backend, Backend::Memory(_)) {
+        if !self.0.store.capabilities.synchronous {
             return;
         }
         let start = std::time::Instant::now();
@@ -80,7 +80,7 @@ impl Cache {
 
 impl Drop for SimulatedOutage {
     fn drop(&mut self) {
-        self.0.0.store.drills.fetch_sub(1, Ordering::AcqRel);
+        self.0.0.store.simulated_outages.fetch_sub(1, Ordering::AcqRel);
         self.0.replay_if_embedded();
         self.0.0.backlog.retry_now();
         tracing::info!("a simulated Redis outage has ended");

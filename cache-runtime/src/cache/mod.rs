@@ -18,8 +18,8 @@ pub use self::lifecycle::SimulatedOutage;
 use crate::Error;
 use crate::guard::{Flights, Refreshes, Tokens};
 use crate::invalidation::{Backlog, Delayed, Local};
-use crate::store::{Backend, Store};
-use crate::time::{Millis, coarse_now};
+use crate::store::Client;
+use crate::time::Millis;
 
 /// A connection to a store, with the state that this process keeps about it. Cloning is cheap.
 ///
@@ -33,7 +33,8 @@ pub struct Cache(pub(crate) Arc<Inner>);
 
 pub(crate) struct Inner {
     pub(crate) settings: Settings,
-    pub(crate) store: Store,
+    pub(crate) store: Client,
+    enabled: bool,
     pub(crate) local: Arc<Local>,
     pub(crate) functions: Functions,
     pub(crate) flights: Flights,
@@ -63,7 +64,7 @@ impl Cache {
     /// ```
     #[must_use]
     pub fn memory() -> Self {
-        Self::builder().embedded()
+        Self::builder().embedded(true)
     }
 
     /// A cache that is switched off: every call runs its body, and every invalidation succeeds.
@@ -73,9 +74,7 @@ impl Cache {
     /// ```
     #[must_use]
     pub fn disabled() -> Self {
-        let settings = Settings::default();
-        let local = Local::new(&settings);
-        Self::assemble(settings, Backend::Disabled, local)
+        Self::builder().memory_capacity(4096).embedded(false)
     }
 
     /// Starts from the default settings.
@@ -83,9 +82,10 @@ impl Cache {
         CacheBuilder::default()
     }
 
-    fn assemble(settings: Settings, backend: Backend, local: Arc<Local>) -> Self {
+    fn assemble(settings: Settings, store: Client, local: Arc<Local>, enabled: bool) -> Self {
         let cache = Self(Arc::new(Inner {
-            store: Store::new(backend),
+            store,
+            enabled,
             local,
             functions: Functions::default(),
             flights: Flights::default(),
@@ -106,16 +106,13 @@ impl Cache {
 
     #[inline]
     pub(crate) fn is_enabled(&self) -> bool {
-        !matches!(self.0.store.backend, Backend::Disabled)
+        self.0.enabled
     }
 
     /// The clock of the near tier's deadlines.
     #[inline]
     pub(crate) fn near_clock(&self) -> Millis {
-        match &self.0.store.backend {
-            Backend::Memory(memory) => memory.now(),
-            _ => coarse_now(),
-        }
+        self.0.store.now()
     }
 
     #[inline]
@@ -131,11 +128,7 @@ impl Cache {
 
 impl fmt::Debug for Cache {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let store = match self.0.store.backend {
-            Backend::Redis(_) => "redis",
-            Backend::Memory(_) => "memory",
-            Backend::Disabled => "disabled",
-        };
+        let store = if self.0.enabled { self.0.store.name() } else { "disabled" };
         f.debug_struct("Cache")
             .field("store", &store)
             .field("prefix", &self.prefix())

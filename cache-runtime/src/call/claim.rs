@@ -6,12 +6,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use smallvec::SmallVec;
 
-use super::life::Life;
 use super::slot::{Claim, State};
 use super::{Call, Purpose, Slot};
 use crate::entry::{Head, Stored};
 use crate::stats::Count;
-use crate::store::{Change, Fault, Key, Op, Ops, Sent};
+use crate::store::{Change, Key, Op, Ops, Pending, StoreError};
 use crate::time::{Millis, millis};
 
 /// A leased key and its tags outlive the lease by at least this much. A loader that was kept from
@@ -27,7 +26,7 @@ impl Call {
     /// changed under us and must be read again.
     pub(super) async fn claim(&mut self) -> bool {
         if self.progress().losses >= MAX_LOSSES {
-            self.claimable().for_each(|slot| slot.lose(&Fault::Refused("".into())));
+            self.claimable().for_each(|slot| slot.lose(&StoreError::Refused("".into())));
         } else if self.policy().tagged && !Box::pin(self.create_missing_tags()).await {
             self.progress().losses += 1;
             return false;
@@ -61,12 +60,9 @@ impl Call {
                 subject: slot.subject(self.instance.shape),
                 tags,
             };
-            slot.life = Life::expected(self.instance.policy, self.ttl, now, lease + MARGIN)
-                .filter(|_| !keeps_record);
-            let ttl = slot.life.and_then(|life| life.ttl).unwrap_or(lease + MARGIN);
             let change = match keeps_record {
-                true => Change::Patch { head: head.bytes(), keep_for: lease + MARGIN },
-                false => Change::set(&head.bytes(), ttl),
+                true => Change::Patch { start: head.bytes(), keep_for: lease + MARGIN },
+                false => Change::set(&head.bytes(), lease + MARGIN),
             };
             ops.push(match &seen.stored {
                 Stored::Entry(old) => Op::swap(&slot.key, &old.bytes(), change),
@@ -81,14 +77,13 @@ impl Call {
         }
 
         let mut complete = true;
-        for (index, reply) in asked.into_iter().zip(self.cache.0.store.ask(ops).await) {
+        for (index, reply) in asked.into_iter().zip(self.cache.0.store.send(ops).await) {
             let slot = &mut self.slots[index];
             match reply.into_wrote() {
                 Ok(true) if slot.is_due() => {
                     slot.state = State::Open;
                     self.count(Count::Refresh);
                 }
-                Ok(true) if slot.was_missing() => self.count(Count::MissesInARow),
                 Ok(true) => {}
                 Ok(false) if slot.is_open() => (slot.claim, complete) = (Claim::None, false),
                 Ok(false) => (slot.claim, slot.state) = (Claim::None, State::Settled),
@@ -117,7 +112,7 @@ impl Call {
         let ops =
             created.iter().map(|(tag, token)| Op::swap(tag, &[], Change::set(token, 2 * life)));
         let mut complete = true;
-        for reply in self.cache.0.store.ask(ops.collect()).await {
+        for reply in self.cache.0.store.send(ops.collect()).await {
             match reply.into_wrote() {
                 Ok(applied) => complete &= applied,
                 Err(fault) => {
@@ -135,7 +130,7 @@ impl Call {
         self.cache.0.settings.lease / 3
     }
 
-    pub(super) fn renew(&self) -> Sent {
+    pub(super) fn renew(&self) -> Pending {
         let lease = millis(self.cache.0.settings.lease);
         let mut ops = Ops::new();
         for slot in &self.slots {
@@ -144,7 +139,7 @@ impl Call {
                 ops.push(Op::swap(
                     &slot.key,
                     &head.holder_prefix(),
-                    Change::Patch { head: renewed, keep_for: lease + MARGIN / 2 },
+                    Change::Patch { start: renewed, keep_for: lease + MARGIN / 2 },
                 ));
             }
         }
@@ -153,7 +148,7 @@ impl Call {
     }
 
     /// Gives back every lease. An old value stays, and its refresh backs off.
-    pub(crate) fn release(&mut self) -> Sent {
+    pub(crate) fn release(&mut self) -> Pending {
         let mut ops = Ops::new();
         for slot in &mut self.slots {
             let (Claim::Owned(head), Some(seen)) =
@@ -169,7 +164,7 @@ impl Call {
                     failures,
                     ..Head::with_token(head.token)
                 };
-                Change::Patch { head: resting.bytes(), keep_for: 0 }
+                Change::Patch { start: resting.bytes(), keep_for: 0 }
             } else {
                 Change::Delete
             };
@@ -203,22 +198,18 @@ impl Call {
 }
 
 impl Slot {
-    fn was_missing(&self) -> bool {
-        self.seen.as_ref().is_some_and(|seen| !seen.occupied) && self.head().is_none()
-    }
-
     fn is_claimable(&self) -> bool {
         self.is_unclaimed() || self.is_due()
     }
 
     /// The store would not take part in this slot's load.
-    fn lose(&mut self, fault: &Fault) {
+    fn lose(&mut self, fault: &StoreError) {
         self.claim = Claim::None;
         match fault {
             _ if self.is_due() => self.state = State::Settled,
-            Fault::Unreachable => self.seen = None,
-            Fault::Refused(_) if self.seen.is_some() => self.claim = Claim::Unfenced,
-            Fault::Refused(_) => {}
+            StoreError::Unreachable => self.seen = None,
+            StoreError::Refused(_) if self.seen.is_some() => self.claim = Claim::Unfenced,
+            StoreError::Refused(_) => {}
         }
     }
 }

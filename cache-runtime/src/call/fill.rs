@@ -14,7 +14,7 @@ use crate::entry::{Head, Record};
 use crate::guard::{Landing, Parcel, Run};
 use crate::invalidation::Owed;
 use crate::stats::Count;
-use crate::store::{Change, Fault, Op, Ops, Sent};
+use crate::store::{Change, Op, Ops, Pending, StoreError};
 use crate::time::Millis;
 
 /// The tags of an entry with no TTL live this long past its freshness. When they lapse it is a miss.
@@ -38,7 +38,7 @@ pub(crate) enum Loaded {
 
 /// A fill on its way.
 pub(crate) struct Filling {
-    sent: Sent,
+    sent: Pending,
     /// For each of the last ops sent: its slot, and whether it stores a value or only deletes.
     writes: SmallVec<(usize, bool), 1>,
     /// What `refresh` or `put` must invalidate unless every write goes through.
@@ -60,9 +60,7 @@ impl Call {
         for (index, loaded) in results.iter().filter(|(index, _)| !self.slots[*index].private) {
             let slot = &self.slots[*index];
             let now = slot.seen.as_ref().map_or(0, Seen::node_time);
-            let usual = matches!(loaded, Loaded::Value(_, Keep::AsUsual));
-            let leased = slot.leased_life(now, self.cache.0.settings.lease).filter(|_| usual);
-            let plan = leased.map_or_else(|| self.life(loaded, now), Ok);
+            let plan = self.life(loaded, now);
             let (Claim::Owned(head) | Claim::Shared(head), Some(seen)) = (slot.claim, &slot.seen)
             else {
                 self.count(plan.err().unwrap_or(Count::NotStoredUnavailable));
@@ -83,14 +81,11 @@ impl Call {
                         lives.push((slot, ttl.unwrap_or(fresh_for + TAG_GRACE) + MARGIN));
                     }
                     let bytes = record.write(&Head::with_token(rand::random()));
-                    match leased {
-                        // Redis is quicker to match the whole string than a part.
-                        Some(_) => Op::swap(&slot.key, &head.bytes(), Change::Overwrite(bytes)),
-                        None => {
-                            let change = Change::Set { bytes: bytes.into(), ttl };
-                            Op::swap(&slot.key, &head.token_prefix(), change)
-                        }
-                    }
+                    Op::swap(
+                        &slot.key,
+                        &head.token_prefix(),
+                        Change::Set { bytes: bytes.into(), ttl },
+                    )
                 }
                 Err(why) => {
                     self.count(why);
@@ -179,12 +174,12 @@ impl Call {
         &mut self,
         Filling { sent, writes, owed }: Filling,
     ) -> Result<(), crate::Error> {
-        let replies = sent.replies(&self.cache.0.store).await;
+        let replies = sent.await;
         let mut unwritten = self.open_slots().count();
         for ((index, stores), reply) in writes.into_iter().rev().zip(replies.rev()) {
             let outcome = reply.into_wrote();
             // A full Redis refuses the value but keeps the lease, which is then left to be released.
-            if !matches!(outcome, Err(Fault::Refused(_))) {
+            if !matches!(outcome, Err(StoreError::Refused(_))) {
                 self.slots[index].claim = Claim::None;
             }
             if outcome.is_err() {

@@ -47,7 +47,7 @@ impl Call {
         let mut ops = Ops::new();
         self.add_filter_checks(&mut ops);
         if !ops.is_empty() {
-            let replies = self.cache.0.store.ask(ops).await;
+            let replies = self.cache.0.store.send(ops).await;
             self.note_filter_checks(replies);
         }
         let mut refused = false;

@@ -17,7 +17,7 @@ use crate::context::{Context, Frame, Loading, Names};
 use crate::guard::{Pilot, Run};
 use crate::protect::{Admission, Loan};
 use crate::stats::Count;
-use crate::store::Sent;
+use crate::store::Pending;
 
 /// No caller can cancel a background refresh, so one that hangs is given up after this long.
 const LONGEST_REFRESH: Duration = Duration::from_secs(600);
@@ -98,7 +98,7 @@ impl Call {
         let deadline = self.can_shed().then(|| self.deadline());
         let (context, names) = (Context::current(), self.names());
         let borrow = |stuck| context.borrow(self.instance, &names, stuck);
-        let exposed = || self.open_keys().any(|key| self.cache.0.store.is_out(key));
+        let exposed = || self.open_keys().any(|key| !self.cache.0.store.is_reachable(key));
         tokio::select! {
             biased;
             admission = self.function().protection.admit(borrow, deadline, exposed) => admission,
@@ -152,7 +152,7 @@ impl Call {
     async fn keep_leases<T>(&self) -> T {
         loop {
             sleep(self.lease_interval()).await;
-            self.renew().replies(&self.cache.0.store).await;
+            self.renew().await;
         }
     }
 
@@ -176,7 +176,7 @@ impl Call {
     }
 
     /// Ends a load that gave no result. `why` is shared with the waiters; with none, they try in turn.
-    pub(crate) fn fail(&mut self, why: Option<Shed>) -> Sent {
+    pub(crate) fn fail(&mut self, why: Option<Shed>) -> Pending {
         self.end_load(false);
         let sent = self.release();
         if let Some(why) = why {

@@ -12,7 +12,7 @@ use crate::context::{Context, Frame, Listing, Loading, Names};
 use crate::guard::{Boarding, Landing, Run, Seat, Signal};
 use crate::policy::Guard;
 use crate::stats::Count;
-use crate::store::Sent;
+use crate::store::Pending;
 
 /// A waiter reads again after an eighth of the time it has waited, within these bounds.
 const POLL: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(50));
@@ -273,9 +273,9 @@ impl Call {
 
     /// Waits for a failed load's leases to be released. Returns whether stale values are on offer.
     #[inline(never)]
-    pub(crate) fn recover(&mut self, released: Sent) -> BoxFuture<'_, bool> {
+    pub(crate) fn recover(&mut self, released: Pending) -> BoxFuture<'_, bool> {
         Box::pin(async {
-            released.replies(&self.cache.0.store).await;
+            released.await;
             self.recheck_backups().await
         })
     }

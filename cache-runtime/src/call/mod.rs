@@ -10,10 +10,8 @@
 //! whether the load under way began before an invalidation, wherever that came from.
 
 mod claim;
-mod cold;
 mod fill;
 mod filter;
-mod glance;
 mod life;
 mod load;
 mod miss;
@@ -27,7 +25,6 @@ use futures_util::future::BoxFuture;
 use smallvec::SmallVec;
 
 pub(crate) use self::fill::{Filling, Keep, Loaded};
-pub(crate) use self::glance::Glance;
 use self::load::Running;
 use self::miss::Progress;
 pub use self::slot::Details;
@@ -49,15 +46,6 @@ pub(crate) enum Purpose {
     Replace,
     /// A `logical` refresh, which no caller waits for.
     Background,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum FirstRead {
-    Due,
-    /// By a [`Glance`].
-    Made,
-    /// It would most likely find nothing.
-    Doubtful,
 }
 
 /// What the typed layer must do next.
@@ -82,7 +70,6 @@ pub(crate) struct Call {
     arrived: Instant,
     /// Whether the next step is a read.
     unread: bool,
-    pub(crate) first_read: FirstRead,
     /// Whether the first read has been counted.
     counted: bool,
     progress: Option<Progress>,
@@ -109,7 +96,6 @@ impl Call {
             slots: SmallVec::with_capacity(slots),
             arrived,
             unread: true,
-            first_read: FirstRead::Due,
             counted: false,
             progress: None,
             running: None,
@@ -127,11 +113,7 @@ impl Call {
     async fn steps(&mut self) -> Step {
         loop {
             if std::mem::take(&mut self.unread) {
-                match std::mem::replace(&mut self.first_read, FirstRead::Due) {
-                    FirstRead::Made => {}
-                    FirstRead::Doubtful if self.claim_unread().await => {}
-                    _ => self.read().await,
-                }
+                self.read().await;
                 if self.make_offers() {
                     return Step::Decode;
                 }

@@ -1,12 +1,12 @@
 //! Reading entries and their tags in one round trip, and offering what is fit to serve.
 
 use super::slot::{Offer, Seen, State};
-use super::{Call, FirstRead, Purpose, Slot, Standing};
+use super::{Call, Purpose, Slot, Standing};
 use crate::entry::{self, Content, Stored};
 use crate::near::{Terms, Value, Watches};
 use crate::policy::Guard;
 use crate::stats::Count;
-use crate::store::{Op, Ops, Reply, Sight};
+use crate::store::{Op, Ops, Reply};
 use crate::time::{COARSE_LAG, Millis};
 
 impl Call {
@@ -27,13 +27,13 @@ impl Call {
             }
             let keys = || std::iter::once(&slot.key).chain(&slot.tags);
             (slot.seen, slot.withheld) = (None, keys().any(|key| inner.backlog.covers(key)));
-            ops.extend(keys().map(|key| Op::get(key.clone(), self.near)));
+            ops.extend(keys().map(|key| Op::get(key, self.near)));
         }
         if self.expects_refusal() {
             self.add_filter_checks(&mut ops);
         }
         let sent_at = if self.near { self.cache.near_clock() } else { 0 };
-        let mut replies = self.cache.0.store.ask(ops).await;
+        let mut replies = self.cache.0.store.send(ops).await;
 
         let counters = &self.cache.function(self.instance).counters;
         for slot in self.slots.iter_mut().filter(|slot| slot.is_unclaimed()) {
@@ -46,23 +46,6 @@ impl Call {
             }
         }
         self.note_filter_checks(replies);
-    }
-
-    /// Adds a slot that a glance has read.
-    #[inline(never)]
-    pub(super) fn adopt(&mut self, place: usize, sight: Sight<'_>) {
-        let (key, reply) = sight.into_owned();
-        if reply.is_none() {
-            self.first_read = FirstRead::Due;
-        } else if self.slots.is_empty() {
-            self.first_read = FirstRead::Made;
-        }
-        let mut slot = Slot::new(key, place, "", |_| ());
-        slot.stamp = self.cache.0.local.generations.stamp(&slot.key, &[]);
-        if !slot.observe(&mut reply.into_iter(), self.instance.shape, 0) {
-            self.count(Count::Undecodable);
-        }
-        self.slots.push(slot);
     }
 
     /// Returns whether any offer was made.

@@ -6,7 +6,6 @@ use bytes::Bytes;
 use serde::Serialize;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::life::Life;
 use crate::codec::Body;
 use crate::entry::{Head, Record, Stored};
 use crate::key;
@@ -52,8 +51,6 @@ pub(crate) struct Slot {
     pub(super) stamp: u64,
     pub(super) tag_stamp: TagStamp,
     pub(super) claim: Claim,
-    /// What the key was given with its lease, if that was the lifetime of a value.
-    pub(super) life: Option<Life>,
     /// The token of a record that did not decode.
     pub(super) rejected: Option<u64>,
     /// The last holder that was waited for, and how many have been.
@@ -147,7 +144,6 @@ impl Slot {
             stamp: 0,
             tag_stamp: TagStamp::default(),
             claim: Claim::None,
-            life: None,
             rejected: None,
             awaited: (0, 0),
         }

@@ -19,7 +19,7 @@ pub(crate) use self::transaction::Deferred;
 pub use self::transaction::in_transaction;
 use crate::context::Context;
 use crate::error::Kind;
-use crate::store::{Fault, Key, Op};
+use crate::store::{Key, Op, StoreError};
 use crate::{Cache, Error};
 
 /// How long a write whose outcome is unknown is given to land, before its keys go once more.
@@ -124,14 +124,14 @@ impl Drop for Owed {
 
 impl Cache {
     /// Returns what could not be deleted, and one reason why.
-    async fn delete(&self, targets: &Targets) -> Option<(Targets, Fault)> {
+    async fn delete(&self, targets: &Targets) -> Option<(Targets, StoreError)> {
         let (mut left, mut cause) = (Targets::default(), None);
         // A Bloom shard's scratch key must be gone first, or a rebuild could bring the shard back.
         let shard = |key: &Key| crate::bloom::shard_of_scratch(self.prefix(), key);
         let (scratch, rest): (Vec<_>, Vec<_>) =
             targets.keys.iter().partition(|key| shard(key).is_some());
         for keys in [scratch, rest].into_iter().filter(|keys| !keys.is_empty()) {
-            let replies = self.0.store.ask(keys.iter().copied().map(Op::delete).collect()).await;
+            let replies = self.0.store.send(keys.iter().copied().map(Op::delete).collect()).await;
             for (key, reply) in keys.into_iter().zip(replies) {
                 if let Err(fault) = reply.into_wrote() {
                     left.keys.extend(shard(key).into_iter().chain([key.clone()]));

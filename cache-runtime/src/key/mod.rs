@@ -18,6 +18,6 @@ mod tests;
 
 pub(crate) use error::KeyError;
 pub(crate) use identity::{Identity, identity, type_fingerprint};
-pub(crate) use names::{entry_key, entry_pieces, escape_name, name_end, tag_key};
+pub(crate) use names::{entry_key, escape_name, name_end, tag_key};
 pub use writer::{KeyPart, KeyWriter};
 pub(crate) use writer::{id_hash, split_number};

@@ -16,13 +16,10 @@ pub(crate) fn escape_name(name: &str) -> String {
 /// An entry's key, from parts that are already escaped.
 pub(crate) fn entry_key(prefix: &str, stem: &str, tail: &[u8]) -> Arc<[u8]> {
     let mut out = Buffer::new();
-    entry_pieces(prefix, stem, tail).iter().for_each(|piece| text::append(&mut out, piece));
+    for piece in [prefix.as_bytes(), b":", stem.as_bytes(), tail] {
+        text::append(&mut out, piece);
+    }
     out[..].into()
-}
-
-#[inline]
-pub(crate) fn entry_pieces<'a>(prefix: &'a str, stem: &'a str, tail: &'a [u8]) -> [&'a [u8]; 4] {
-    [prefix.as_bytes(), b":", stem.as_bytes(), tail]
 }
 
 /// The key that holds a tag's token. No name starts with `#`, so no entry can have it.

@@ -23,8 +23,6 @@ pub(crate) enum Count {
     LoadMicros,
     /// A maximum, not a sum.
     LongestLoadMicros,
-    /// Missing keys leased since the last hit. Each thread goes by its own figure.
-    MissesInARow,
     Refresh,
     ShedMaxWait,
     ShedMaxLoads,
@@ -90,18 +88,9 @@ impl Counters {
     #[inline]
     pub(crate) fn add_hit(&self, kind: Count, absent: bool) {
         self.add(kind);
-        // A function with a near tier never runs cold.
-        if matches!(kind, Count::Hit) {
-            self.reset(Count::MissesInARow);
-        }
         if absent {
             self.add(Count::AbsentHit);
         }
-    }
-
-    #[inline]
-    pub(crate) fn reset(&self, count: Count) {
-        self.update(count, |_| 0);
     }
 
     pub(crate) fn add_load(&self, took: Duration) {
@@ -114,12 +103,6 @@ impl Counters {
     fn update(&self, count: Count, change: impl FnOnce(u64) -> u64) {
         let cell = &self.0.get_or_default().0[count as usize];
         cell.store(change(cell.load(Ordering::Relaxed)), Ordering::Relaxed);
-    }
-
-    /// This thread's figure.
-    #[inline]
-    pub(crate) fn own(&self, count: Count) -> u64 {
-        self.0.get().map_or(0, |row| row.0[count as usize].load(Ordering::Relaxed))
     }
 
     /// Each thread's figure.

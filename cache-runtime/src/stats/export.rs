@@ -10,7 +10,6 @@ use metrics::{
 use parking_lot::Mutex;
 
 use super::{NameStats, Stats};
-use crate::store::Backend;
 use crate::{Cache, background};
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -72,9 +71,8 @@ impl Cache {
         }
         *published = stats;
 
-        let is_down = matches!(&self.0.store.backend, Backend::Redis(redis) if !redis.is_healthy());
         let labels = [("cache", self.prefix().to_owned())];
-        gauge!("cache_store_up", &labels).set(u8::from(!is_down && !self.0.store.is_drilling()));
+        gauge!("cache_store_up", &labels).set(u8::from(self.0.store.is_healthy()));
         gauge!("cache_queued_invalidations", &labels).set(self.0.backlog.len() as f64);
     }
 

@@ -1,15 +1,19 @@
-//! The embedded store: Redis's part played in this process, within a budget of bytes.
+//! The embedded store: a map in this process, within a budget of bytes.
 
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use bytes::{Bytes, BytesMut};
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use quick_cache::sync::{Cache, DefaultLifecycle, EntryAction};
 use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
 use tokio::time::Instant;
 
-use super::{Action, Change, Family, Key, Observer, Publish, Reading, Reply, Watch};
+use super::{
+    Action, Capabilities, Change, Family, Key, Observer, Op, Ops, Pending, Publish, Reading, Reply,
+    Store, StoreError, Watch,
+};
 use crate::time::Millis;
 
 /// What an item costs beyond its key and bytes: table slots and allocation headers.
@@ -20,7 +24,7 @@ const SHARD_BYTES: u64 = 32 << 20;
 const ORIGIN: Millis = 1 << 40;
 
 #[derive(Clone)]
-struct Item {
+struct Stored {
     bytes: Bytes,
     expires: Option<Millis>,
 }
@@ -28,14 +32,14 @@ struct Item {
 #[derive(Clone)]
 struct BySize;
 
-impl Weighter<Key, Item> for BySize {
-    fn weight(&self, key: &Key, item: &Item) -> u64 {
+impl Weighter<Key, Stored> for BySize {
+    fn weight(&self, key: &Key, item: &Stored) -> u64 {
         OVERHEAD + (key.len() + item.bytes.len()) as u64
     }
 }
 
-pub(crate) struct Memory {
-    items: Cache<Key, Item, BySize>,
+pub(super) struct Memory {
+    items: Cache<Key, Stored, BySize>,
     /// Makes each check-then-write atomic. Reads do not take it.
     writing: Mutex<()>,
     started: Instant,
@@ -43,8 +47,33 @@ pub(crate) struct Memory {
     observer: Arc<dyn Observer>,
 }
 
+impl Store for Memory {
+    fn name(&self) -> &'static str {
+        "memory"
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { watch: true, bits: true, scan: true, synchronous: true }
+    }
+
+    fn send(&self, ops: Ops) -> Pending {
+        ops.into_iter().map(|Op { key, action }| self.apply(&key, action)).collect()
+    }
+
+    fn delete_family<'a>(&'a self, family: &'a Family) -> BoxFuture<'a, Result<(), StoreError>> {
+        let _writing = self.writing.lock();
+        self.items.retain(|key, _| !family.contains(key));
+        Box::pin(async { Ok(()) })
+    }
+
+    /// Follows Tokio's clock, so that a test can pause and advance it.
+    fn now(&self) -> Millis {
+        self.time_at(Instant::now())
+    }
+}
+
 impl Memory {
-    pub(crate) fn new(capacity: u64, observer: Arc<dyn Observer>) -> Self {
+    pub(super) fn new(capacity: u64, observer: Arc<dyn Observer>) -> Self {
         let estimated_items = (capacity / 1024).clamp(64, 1 << 22) as usize;
         let options = OptionsBuilder::new()
             .weight_capacity(capacity)
@@ -64,11 +93,6 @@ impl Memory {
         }
     }
 
-    /// Follows Tokio's clock, so that a test can pause and advance it.
-    pub(crate) fn now(&self) -> Millis {
-        self.time_at(Instant::now())
-    }
-
     fn time_at(&self, now: Instant) -> Millis {
         match now.checked_duration_since(self.started) {
             Some(ahead) => ORIGIN + ahead.as_millis() as Millis,
@@ -76,13 +100,12 @@ impl Memory {
         }
     }
 
-    pub(super) fn apply(&self, key: &Key, action: Action) -> Reply {
+    fn apply(&self, key: &Key, action: Action) -> Reply {
         let at = Instant::now();
         let now = self.time_at(at);
         let read = |bytes, watch: bool| {
             let watch = watch.then(|| self.watch.clone());
-            let history = Some(NonZeroU64::MIN);
-            Reply::Read(Reading { bytes, now, at, history, watch })
+            Reply::Read(Reading { bytes, now, at, epoch: Some(NonZeroU64::MIN), watch })
         };
         match action {
             Action::Get { watch } => read(self.bytes(key, now), watch),
@@ -104,17 +127,12 @@ impl Memory {
         }
     }
 
-    pub(super) fn delete_family(&self, family: &Family) {
-        let _writing = self.writing.lock();
-        self.items.retain(|key, _| !family.contains(key));
-    }
-
     fn write(&self, write: impl FnOnce() -> bool) -> Reply {
         let _writing = self.writing.lock();
         Reply::Wrote(write())
     }
 
-    fn item(&self, key: &Key, now: Millis) -> Option<Item> {
+    fn item(&self, key: &Key, now: Millis) -> Option<Stored> {
         let item = self.items.get(key)?;
         item.expires.is_none_or(|expires| now < expires).then_some(item)
     }
@@ -125,12 +143,12 @@ impl Memory {
 
     /// An item too large for the store replaces the old one with nothing.
     fn replace(&self, key: &Key, bytes: Bytes, expires: Option<Millis>) {
-        self.items.insert(key.clone(), Item { bytes, expires });
+        self.items.insert(key.clone(), Stored { bytes, expires });
     }
 
     fn swap(&self, key: &Key, expect: &[u8], change: Change, now: Millis) -> bool {
-        let Item { bytes, expires } =
-            self.item(key, now).unwrap_or(Item { bytes: Bytes::new(), expires: None });
+        let Stored { bytes, expires } =
+            self.item(key, now).unwrap_or(Stored { bytes: Bytes::new(), expires: None });
         if !bytes.starts_with(expect) || expect.is_empty() != bytes.is_empty() {
             return false;
         }
@@ -138,17 +156,16 @@ impl Memory {
             Change::Set { bytes, ttl } => {
                 self.replace(key, bytes.into_vec().into(), ttl.map(|ttl| now + ttl))
             }
-            Change::Overwrite(bytes) => self.replace(key, bytes.into(), expires),
             Change::Delete => drop(self.items.remove(key)),
-            Change::Patch { head, keep_for } => {
+            Change::Patch { start, keep_for } => {
                 let expires =
                     expires.map(|at| if at < now + keep_for { now + 2 * keep_for } else { at });
-                if head.is_empty() {
+                if start.is_empty() {
                     self.replace(key, bytes, expires);
                     return true;
                 }
-                let tail = bytes.get(head.len()..).unwrap_or_default();
-                self.replace(key, [&head, tail].concat().into(), expires);
+                let tail = bytes.get(start.len()..).unwrap_or_default();
+                self.replace(key, [&start, tail].concat().into(), expires);
             }
         }
         self.observer.changed(key);

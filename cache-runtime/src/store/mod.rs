@@ -1,138 +1,114 @@
-//! The seam between caching policy and storage. Both stores hold the same bytes and answer the
-//! same [`Op`]s.
+//! Where entries are kept. A store knows bytes and lifetimes, and nothing of what they mean.
 
-mod glimpse;
-mod keys;
+mod client;
 mod memory;
 mod op;
 mod redis;
+mod reply;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
-pub(crate) use self::glimpse::{Glimpse, Sight};
-pub(crate) use self::keys::Keys;
-pub(crate) use self::memory::Memory;
-pub(crate) use self::op::{
-    Action, Change, Family, Fault, Key, Op, Ops, Prefix, Publish, Reading, Replies, Reply, Watch,
-};
-pub(crate) use self::redis::{NodeReport, Redis, Tls};
+pub(crate) use self::client::Client;
+pub(crate) use self::op::{Action, Change, Family, Key, Op, Ops, Publish, SmallBytes};
 #[cfg(fuzzing)]
-pub(crate) use self::redis::{check_replies, parse_url};
+pub(crate) use self::redis::parse_url;
+pub(crate) use self::reply::{Pending, Reading, Reply, StoreError, Watch};
+use crate::Error;
+use crate::time::{Millis, coarse_now};
+
+pub(crate) trait Store: Send + Sync {
+    /// The kind of store, as its URL's scheme names it.
+    fn name(&self) -> &'static str;
+
+    fn capabilities(&self) -> Capabilities;
+
+    /// Starts the ops. They take effect whether or not anyone waits for their replies.
+    ///
+    /// A read follows the writes to its key that were sent before it from the same runtime, unless
+    /// the store has to repeat those. Writes have no order among themselves: to get one, wait for
+    /// the first reply.
+    fn send(&self, ops: Ops) -> Pending;
+
+    /// Deletes every key of the family that exists from the start of the call to its end.
+    fn delete_family<'a>(&'a self, family: &'a Family) -> BoxFuture<'a, Result<(), StoreError>>;
+
+    /// Whether an op on this key would be tried now, rather than failed at once.
+    fn is_reachable(&self, _key: &[u8]) -> bool {
+        true
+    }
+
+    /// Whether every key is reachable.
+    fn is_healthy(&self) -> bool {
+        true
+    }
+
+    /// Asks each server how it is. `unexpiring` names the functions whose entries have no TTL.
+    fn report<'a>(&'a self, _unexpiring: &'a [&str]) -> BoxFuture<'a, Vec<NodeReport>> {
+        Box::pin(async { Vec::new() })
+    }
+
+    /// The clock of [`Watch`]es, and so of the near tier's deadlines.
+    fn now(&self) -> Millis {
+        coarse_now()
+    }
+}
+
+/// What a store can do beyond reading, deleting and swapping.
+#[derive(Clone, Copy)]
+pub(crate) struct Capabilities {
+    /// It can tell its [`Observer`] when a key that was read changes.
+    pub(crate) watch: bool,
+    /// It has [`Action::Slice`], [`Action::SetBits`] and [`Action::Publish`].
+    pub(crate) bits: bool,
+    /// It has [`Store::delete_family`].
+    pub(crate) scan: bool,
+    /// It answers before [`Store::send`] returns.
+    pub(crate) synchronous: bool,
+}
 
 /// What a store tells the layers above it.
 pub(crate) trait Observer: Send + Sync {
+    /// A watched key has been written or deleted.
     fn changed(&self, key: &[u8]);
-    /// Any key may have changed unheard.
+    /// Any watched key may have changed without notice.
     fn lost_track(&self);
-    /// A node answers again, and takes calls once this has finished.
+    /// A server answers again, and takes calls once this has finished.
     fn recovering(&self) -> BoxFuture<'static, ()>;
 }
 
-pub(crate) enum Backend {
-    Redis(Arc<Redis>),
-    Memory(Box<Memory>),
-    Disabled,
+/// What one server says of itself.
+pub(crate) struct NodeReport {
+    pub(crate) address: String,
+    /// `None` if it is out.
+    pub(crate) round_trip: Option<Duration>,
+    /// Its settings that work against a cache, and what to change.
+    pub(crate) advice: Vec<String>,
 }
 
-pub(crate) struct Store {
-    pub(crate) backend: Backend,
-    /// How many simulated outages are under way.
-    pub(crate) drills: AtomicUsize,
+/// Certificates in PEM, as given to the builder.
+#[derive(Clone, Default)]
+pub(crate) struct Certificates {
+    pub(crate) roots: Option<Vec<u8>>,
+    /// A certificate chain and its private key.
+    pub(crate) identity: Option<(Vec<u8>, Vec<u8>)>,
 }
 
-/// Ops that are on their way. They take effect whether or not anyone waits for the replies.
-pub(crate) enum Sent {
-    Answered(Ops),
-    Redis(redis::Sent),
+/// Opens the kind of store that the URL names.
+pub(crate) async fn open(
+    url: &str,
+    settings: &crate::cache::Settings,
+    certificates: &Certificates,
+    observer: Arc<dyn Observer>,
+) -> Result<Client, Error> {
+    if url.trim().trim_end_matches('/').eq_ignore_ascii_case("memory:") {
+        return Ok(embedded(settings, observer));
+    }
+    Ok(Client::new(redis::open(url, certificates, settings.timeout, observer).await?))
 }
 
-impl Default for Sent {
-    fn default() -> Self {
-        Self::Answered(Ops::new())
-    }
-}
-
-impl Sent {
-    pub(crate) async fn replies(self, store: &Store) -> Replies {
-        Replies(self.ops(store).await.into_iter())
-    }
-
-    async fn ops(self, store: &Store) -> Ops {
-        match (self, &store.backend) {
-            (Self::Redis(sent), Backend::Redis(redis)) => sent.answered(redis).await,
-            (Self::Answered(ops), _) => ops,
-            (Self::Redis(_), _) => Ops::new(),
-        }
-    }
-}
-
-impl Store {
-    pub(crate) fn new(backend: Backend) -> Self {
-        let drills = AtomicUsize::new(0);
-        Self { backend, drills }
-    }
-
-    /// A read or a swap takes effect after the writes that were sent before it from the same
-    /// runtime, unless those have to be redirected or repeated.
-    pub(crate) fn send(&self, mut ops: Ops) -> Sent {
-        match self.reachable_backend() {
-            Backend::Redis(redis) if !ops.is_empty() => return Sent::Redis(redis.send(ops)),
-            Backend::Memory(memory) => {
-                for op in &mut ops {
-                    op.reply =
-                        memory.apply(&op.key, std::mem::replace(&mut op.action, Action::Delete));
-                }
-            }
-            _ => {}
-        }
-        Sent::Answered(ops)
-    }
-
-    /// Sends at once, as [`send`](Self::send) does.
-    pub(crate) fn ask(&self, ops: Ops) -> impl Future<Output = Replies> {
-        self.send(ops).replies(self)
-    }
-
-    pub(crate) async fn run(&self, op: Op) -> Reply {
-        self.ask(vec![op]).await.next().unwrap_or(Reply::UNREACHABLE)
-    }
-
-    /// Deletes every key of the family that exists from the start of the call to its end.
-    pub(crate) async fn delete_family(&self, family: &Family) -> Result<(), Fault> {
-        match self.reachable_backend() {
-            Backend::Redis(redis) => redis.delete_family(family).await,
-            Backend::Memory(memory) => {
-                memory.delete_family(family);
-                Ok(())
-            }
-            Backend::Disabled => Err(Fault::Unreachable),
-        }
-    }
-
-    /// What a read would give now if the key were missing. `None` where a read costs no round
-    /// trip, or the node's clock is not known.
-    pub(crate) fn blank(&self, key: &Key) -> Option<Reading> {
-        let Backend::Redis(redis) = self.reachable_backend() else { return None };
-        redis.blank(key)
-    }
-
-    pub(crate) fn is_drilling(&self) -> bool {
-        self.drills.load(Ordering::Acquire) > 0
-    }
-
-    /// Whether the key's node is taken to be out.
-    pub(crate) fn is_out(&self, key: &Key) -> bool {
-        match self.reachable_backend() {
-            Backend::Redis(redis) => redis.is_out(key),
-            Backend::Memory(_) => false,
-            Backend::Disabled => true,
-        }
-    }
-
-    fn reachable_backend(&self) -> &Backend {
-        if self.is_drilling() { &Backend::Disabled } else { &self.backend }
-    }
+pub(crate) fn embedded(settings: &crate::cache::Settings, observer: Arc<dyn Observer>) -> Client {
+    Client::new(memory::Memory::new(settings.memory_capacity as u64, observer))
 }

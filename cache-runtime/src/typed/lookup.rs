@@ -9,7 +9,7 @@ use super::{Hold, Values};
 use crate::Shed;
 use crate::call::{Call, Filling, Loaded, Slot, Step};
 use crate::codec::Body;
-use crate::store::Sent;
+use crate::store::Pending;
 
 /// Why a call has neither a value nor a load.
 pub enum Unanswered {
@@ -33,7 +33,7 @@ pub(super) enum Sequel<Held> {
     /// The result is in `found`, unless it is held here.
     Fill(Filling, Option<Held>),
     /// The load failed, or timed out.
-    Fail(Sent, Result<Held, Shed>),
+    Fail(Pending, Result<Held, Shed>),
 }
 
 impl<T> Lookup<T> {
@@ -52,15 +52,6 @@ impl<T> Lookup<T> {
         loop {
             let step = match &mut self.route {
                 Route::Done => return false,
-                Route::Glancing(glance) => {
-                    glance.wait().await;
-                    let rest = glance.sift(&mut |place, body, limits| {
-                        self.found[place] = self.values.read(body, self.takes_absent, limits);
-                        self.found[place].is_some()
-                    });
-                    self.route = rest.map_or(Route::Done, Route::Cached);
-                    continue;
-                }
                 Route::Direct => return true,
                 Route::Probed => return std::future::pending().await,
                 Route::Cached(call) => call.advance().await,

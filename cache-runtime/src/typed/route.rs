@@ -6,14 +6,14 @@ use super::lookup::Lookup;
 use super::{Returns, Values};
 use crate::Cache;
 use crate::act::Target;
-use crate::call::{Call, Details, FirstRead, Glance, Loaded, Purpose, Slot};
+use crate::call::{Call, Details, Loaded, Purpose, Slot};
 use crate::codec::{Body, Limits};
 use crate::context::{self, Context};
 use crate::key::{self, KeyWriter};
 use crate::near::{self, Near, Parts};
 use crate::policy::{Instance, Names, Site};
 use crate::stats::Count;
-use crate::store::{Key, Keys};
+use crate::store::Key;
 
 /// What the macro knows of one call.
 pub struct Request<'a> {
@@ -39,7 +39,6 @@ pub(super) enum Route {
     Probed,
     /// Everything has been found.
     Done,
-    Glancing(Glance),
     Cached(Box<Call>),
 }
 
@@ -143,14 +142,8 @@ fn choose_in(
 
     // A load that read a lagging near copy could store what it derived for much longer.
     let plain = !replace && context.frame.is_none();
-    let unpack = typed.unpack.as_mut().filter(|_| plain);
+    let unpack = typed.unpack.as_mut().filter(|_| plain && cache.0.store.capabilities.watch);
     let mut near = unpack.and_then(|unpack| Some((unpack, cache.0.local.near()?)));
-    if plain
-        && near.is_none()
-        && let Some(route) = glance(cache, instance, request, entries)
-    {
-        return route;
-    }
     let mut rest = None;
     for place in 0..entries.count {
         if let Some((unpack, near)) = &mut near
@@ -190,32 +183,6 @@ fn find_near(
         }
     });
     taken
-}
-
-/// Sends the first read, unless the entries need a whole call from the start.
-fn glance(
-    cache: &Cache,
-    instance: &'static Instance,
-    request: &Request<'_>,
-    entries: &Entries<'_>,
-) -> Option<Route> {
-    Glance::suffices(cache, instance).then_some(())?;
-    if entries.count == 1 && Call::is_cold(cache, instance) {
-        let mut call = new_call(cache, instance, request, 1);
-        add_slot(&mut call, 0, entries, &Context::default());
-        call.first_read = FirstRead::Doubtful;
-        return Some(Route::Cached(call));
-    }
-    let mut keys = Keys::default();
-    for place in 0..entries.count {
-        let mut writer = entries.write(place);
-        keys.push(&key::entry_pieces(
-            cache.prefix(),
-            &instance.identity.stem,
-            writer.finish().ok()?,
-        ));
-    }
-    Some(Route::Glancing(Glance::new(context::retain(cache), instance, request.ttl, &keys)))
 }
 
 fn new_call(

@@ -1,174 +1,155 @@
-//! How ops are spelled as Redis commands.
+//! How ops are written as Redis commands.
 
 use once_cell::sync::Lazy;
-use redis::{Cmd, Script};
+use redis::Cmd;
 
-use super::groups::Heft;
-use crate::store::{Action, Change, Op};
+use super::connection::Features;
+use super::request::Request;
+use crate::store::{Action, Change};
 
-/// These keep a command to a millisecond or so of Redis's time, unless one value is larger or the
-/// values that it reads are far larger than those before.
-const MAX_KEYS: usize = 256;
-pub(super) const MAX_BYTES: usize = 256 << 10;
+/// In the order of [`Script`].
+const SOURCES: [&str; 2] = [include_str!("replace.lua"), include_str!("amend.lua")];
+static HASHES: Lazy<[String; 2]> =
+    Lazy::new(|| SOURCES.map(|source| redis::Script::new(source).get_hash().to_owned()));
 
-/// In the order of [`Swap`].
-const SCRIPTS: [&str; 3] =
-    [include_str!("replace.lua"), include_str!("overwrite.lua"), include_str!("amend.lua")];
-static HASHES: Lazy<[String; 3]> =
-    Lazy::new(|| SCRIPTS.map(|script| Script::new(script).get_hash().to_owned()));
-
+/// Requests of one kind can share a command, or at least look alike.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Verb {
+pub(super) enum CommandKind {
+    /// `MGET`.
     Get {
         watch: bool,
-        /// Whether it is one key's `GETRANGE`, whose answer is no array, and not an `MGET`.
-        alone: bool,
     },
-    Slice,
+    /// `GETRANGE`, of a part of one string or of all of it.
+    Range {
+        watch: bool,
+    },
     /// A swap that expects nothing at the key. `SET NX` is a third cheaper than the script, which
     /// gets the op only if that finds something.
     Create,
-    Swap(Swap),
+    Swap(Script),
     Delete,
     /// One of the Bloom filter's scripts.
     Bits,
 }
 
-/// The scripts that swap.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Swap {
+pub(super) enum Script {
     Replace,
-    Overwrite,
     /// For patches and deletions.
     Amend,
 }
 
-/// What shapes the commands on one connection.
-pub(super) struct Dialect {
-    /// A cluster takes only one slot's keys in a command, and neighbours seldom share a slot.
-    pub(super) merges: bool,
-    pub(super) tracking: bool,
-    /// See [`Connection`](super::dial::Connection).
-    pub(super) pushes_into_arrays: bool,
-    pub(super) has_watched: bool,
-    pub(super) heft: Heft,
-    pub(super) known_scripts: [bool; SCRIPTS.len()],
-}
-
-impl Verb {
-    pub(super) const LANES: usize = 7;
-
-    pub(super) fn of(op: &Op, dialect: &Dialect) -> Self {
-        match &op.action {
-            Action::Get { watch } => Self::read(*watch && !op.trip.asking, dialect),
-            Action::Slice { .. } => Self::Slice,
-            Action::Swap { expect, change: Change::Set { ttl: Some(_), .. } }
-                if expect.is_empty() && !op.trip.repeated =>
-            {
-                Self::Create
-            }
-            Action::Swap { change: Change::Set { .. }, .. } => Self::Swap(Swap::Replace),
-            Action::Swap { change: Change::Overwrite(_), .. } => Self::Swap(Swap::Overwrite),
-            Action::Swap { .. } => Self::Swap(Swap::Amend),
-            Action::Delete => Self::Delete,
-            Action::SetBits { .. } | Action::Publish(_) => Self::Bits,
-        }
-    }
-
-    pub(super) fn read(watch: bool, dialect: &Dialect) -> Self {
-        let alone = dialect.pushes_into_arrays && dialect.has_watched;
-        Self::Get { watch: watch && dialect.tracking, alone }
-    }
-
-    /// A batch sends its lanes in turn, each in its own order, so that like ops can share a command.
-    /// That only ever delays a read or a conditional write, which is safe.
-    pub(super) fn lane(self) -> usize {
+impl CommandKind {
+    /// A round trip sends its requests in this order, so that like ones share a command. That only
+    /// ever delays a read or a conditional write, which is safe.
+    pub(super) fn rank(self) -> u8 {
         match self {
             Self::Create | Self::Delete | Self::Bits => 0,
-            Self::Swap(script) => 1 + script as usize,
-            Self::Get { watch, .. } => 4 + usize::from(watch),
-            Self::Slice => 6,
+            Self::Swap(script) => 1 + script as u8,
+            Self::Get { watch } => 3 + u8::from(watch),
+            Self::Range { .. } => 5,
         }
     }
 
     pub(super) fn watches(self) -> bool {
-        matches!(self, Self::Get { watch: true, .. })
+        matches!(self, Self::Get { watch: true } | Self::Range { watch: true })
     }
 
-    pub(super) fn is_range(self) -> bool {
-        matches!(self, Self::Slice | Self::Get { alone: true, .. })
+    pub(super) fn takes_many_keys(self) -> bool {
+        matches!(self, Self::Get { .. } | Self::Swap(_) | Self::Delete)
     }
+}
 
-    /// How many keys one command may have.
-    pub(super) fn most_keys(self, dialect: &Dialect) -> usize {
-        match self {
-            _ if !dialect.merges => 1,
-            Self::Get { alone: false, .. } => dialect.heft.values_in(MAX_BYTES).min(MAX_KEYS),
-            Self::Swap(_) | Self::Delete => MAX_KEYS,
-            _ => 1,
+/// Writes the commands of one connection.
+pub(super) struct Encoder {
+    pub(super) features: Features,
+    /// Whether this connection has asked to watch a key.
+    pub(super) has_watched: bool,
+    /// Which scripts the node is taken to know by their hashes.
+    pub(super) loaded: [bool; SOURCES.len()],
+}
+
+impl Encoder {
+    pub(super) fn kind(&self, request: &Request) -> CommandKind {
+        match &request.op.action {
+            Action::Get { watch } => {
+                let watch = *watch && self.features.tracking && !request.asking;
+                if self.features.pushes_into_arrays && self.has_watched {
+                    CommandKind::Range { watch }
+                } else {
+                    CommandKind::Get { watch }
+                }
+            }
+            Action::Slice { .. } => CommandKind::Range { watch: false },
+            Action::Swap { expect, change: Change::Set { ttl: Some(_), .. } }
+                if expect.is_empty() && !request.is_retry() =>
+            {
+                CommandKind::Create
+            }
+            Action::Swap { change: Change::Set { .. }, .. } => CommandKind::Swap(Script::Replace),
+            Action::Swap { .. } => CommandKind::Swap(Script::Amend),
+            Action::Delete => CommandKind::Delete,
+            Action::SetBits { .. } | Action::Publish(_) => CommandKind::Bits,
         }
     }
 
-    /// The command for `count` ops of this verb.
-    pub(super) fn spell<'a, 'c>(
-        self,
-        command: &'c mut Cmd,
-        ops: impl Iterator<Item = (&'a [u8], &'a Action)> + Clone,
-        count: usize,
-        dialect: &mut Dialect,
-    ) -> &'c mut Cmd {
-        match self {
-            Self::Get { alone: false, .. } => command.arg("MGET"),
-            Self::Get { .. } | Self::Slice => command.arg("GETRANGE"),
-            Self::Create => command.arg("SET"),
-            Self::Delete => command.arg("UNLINK"),
-            // `EVAL` also loads the script, on this node alone.
-            Self::Swap(script) => {
+    /// The one command for some requests of this kind.
+    pub(super) fn encode(&mut self, kind: CommandKind, requests: &[Request]) -> Cmd {
+        let mut command = Cmd::with_capacity(requests.len() + 5, 64 * requests.len());
+        match (kind, &requests[0].op.action) {
+            (CommandKind::Get { .. }, _) => command.arg("MGET"),
+            (CommandKind::Range { .. }, _) => command.arg("GETRANGE"),
+            (CommandKind::Create, _) => command.arg("SET"),
+            (CommandKind::Delete, _) => command.arg("UNLINK"),
+            (CommandKind::Swap(script), _) => {
                 let script = script as usize;
-                match std::mem::replace(&mut dialect.known_scripts[script], true) {
-                    true => command.arg("EVALSHA").arg(&HASHES[script]).arg(count),
-                    false => command.arg("EVAL").arg(SCRIPTS[script]).arg(count),
+                // `EVAL` also loads the script, on this node alone.
+                match std::mem::replace(&mut self.loaded[script], true) {
+                    true => command.arg("EVALSHA").arg(&HASHES[script]).arg(requests.len()),
+                    false => command.arg("EVAL").arg(SOURCES[script]).arg(requests.len()),
                 }
             }
-            Self::Bits => match ops.clone().next().map(|(_, action)| action) {
-                Some(Action::Publish(_)) => {
-                    command.arg("EVAL").arg(include_str!("publish.lua")).arg(2)
-                }
-                _ => command.arg("EVAL").arg(include_str!("set_bits.lua")).arg(1),
-            },
+            (CommandKind::Bits, Action::Publish(_)) => {
+                command.arg("EVAL").arg(include_str!("publish.lua")).arg(2)
+            }
+            (CommandKind::Bits, _) => command.arg("EVAL").arg(include_str!("set_bits.lua")).arg(1),
         };
-        let command = ops.clone().fold(command, |command, (key, _)| command.arg(key));
-        ops.fold(command, |command, (_, action)| self.arguments(command, action))
-    }
-
-    /// What follows the keys, for one op.
-    fn arguments<'a>(self, command: &'a mut Cmd, action: &Action) -> &'a mut Cmd {
-        match action {
-            Action::Get { .. } if self.is_range() => command.arg(0).arg(-1),
-            Action::Get { .. } | Action::Delete => command,
-            Action::Slice { start, len } => command.arg(start).arg(start + len - 1),
-            Action::Swap { expect, change } => {
-                let (bytes, millis): (&[u8], _) = match change {
-                    Change::Set { bytes, ttl } => (bytes, *ttl),
-                    Change::Overwrite(bytes) => return command.arg(&expect[..]).arg(bytes),
-                    Change::Patch { head, keep_for } => (head, Some(*keep_for)),
-                    Change::Delete => (&[], None),
-                };
-                match self {
-                    Self::Create => command.arg(bytes).arg("NX").arg("PX"),
-                    _ => command.arg(&expect[..]).arg(bytes),
-                };
-                match millis {
-                    Some(millis) => command.arg(millis),
-                    None => command.arg(""),
-                }
-            }
-            Action::SetBits { expect, bits } => command.arg(&expect[..]).arg(bits),
-            Action::Publish(publish) => command
-                .arg(&*publish.scratch)
-                .arg(&publish.expect[..])
-                .arg(&publish.bits[..])
-                .arg(publish.ttl),
+        for request in requests {
+            command.arg(&*request.op.key);
         }
+        for request in requests {
+            arguments(&mut command, kind, &request.op.action);
+        }
+        command
+    }
+}
+
+/// Adds what follows the keys, for one op.
+fn arguments<'a>(command: &'a mut Cmd, kind: CommandKind, action: &Action) -> &'a mut Cmd {
+    match action {
+        Action::Get { .. } if matches!(kind, CommandKind::Range { .. }) => command.arg(0).arg(-1),
+        Action::Get { .. } | Action::Delete => command,
+        Action::Slice { start, len } => command.arg(start).arg(start + len - 1),
+        Action::Swap { expect, change } => {
+            let (bytes, millis): (&[u8], _) = match change {
+                Change::Set { bytes, ttl } => (bytes, *ttl),
+                Change::Patch { start, keep_for } => (start, Some(*keep_for)),
+                Change::Delete => (&[], None),
+            };
+            match kind {
+                CommandKind::Create => command.arg(bytes).arg("NX").arg("PX"),
+                _ => command.arg(&expect[..]).arg(bytes),
+            };
+            match millis {
+                Some(millis) => command.arg(millis),
+                None => command.arg(""),
+            }
+        }
+        Action::SetBits { expect, bits } => command.arg(&expect[..]).arg(bits),
+        Action::Publish(publish) => command
+            .arg(&*publish.scratch)
+            .arg(&publish.expect[..])
+            .arg(&publish.bits[..])
+            .arg(publish.ttl),
     }
 }

@@ -1,4 +1,4 @@
-//! One Redis server: its links and its breaker.
+//! One Redis server: its send queues and its breaker.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
@@ -10,14 +10,13 @@ use redis::{Cmd, Value};
 use tokio::runtime::{Handle, Id};
 use tokio::sync::oneshot;
 
-use super::Settings;
-use super::link::{Link, Phase, Query};
-use super::sheet::Ticket;
-use super::trip::Request;
-use super::trouble::Trouble;
+use super::error::ConnectionError;
+use super::queue::{Query, SendQueue, Status, Work};
+use super::request::Request;
 use super::url::Address;
+use super::{Shared, worker};
 use crate::background;
-use crate::store::{Fault, Keys, Ops, Reading};
+use crate::store::StoreError;
 
 const PROBE_INTERVAL: Duration = Duration::from_millis(100);
 /// The longest that queued invalidations may delay a node's return. Their keys stay out of use
@@ -26,54 +25,39 @@ const REPLAY_TIME: Duration = Duration::from_millis(500);
 
 pub(super) struct Node {
     pub(super) address: Address,
-    settings: Arc<Settings>,
-    /// The breaker. While it is set, only the upkeep thread reaches the node.
+    pub(super) shared: Arc<Shared>,
+    /// The breaker. While it is set, only the background thread reaches the node.
     down: AtomicBool,
-    links: ArcSwap<Vec<(Id, Arc<Link>)>>,
-    /// Held to change `links`.
-    relinking: Mutex<()>,
+    /// One for each runtime that uses the node.
+    queues: ArcSwap<Vec<(Id, Arc<SendQueue>)>>,
+    /// Held to change `queues`.
+    changing: Mutex<()>,
 }
 
 impl Node {
-    pub(super) fn new(address: Address, settings: Arc<Settings>) -> Arc<Self> {
-        let (down, links, relinking) = Default::default();
-        Arc::new(Self { address, settings, down, links, relinking })
+    pub(super) fn new(address: Address, shared: Arc<Shared>) -> Arc<Self> {
+        let (down, queues, changing) = Default::default();
+        Arc::new(Self { address, shared, down, queues, changing })
     }
 
     pub(super) fn is_up(&self) -> bool {
         !self.down.load(Ordering::Acquire)
     }
 
-    pub(super) fn submit(self: &Arc<Self>, ops: Ops) -> oneshot::Receiver<Ops> {
-        let (request, answered) = Request::new(ops);
-        self.enqueue(request, |link, request| {
-            link.push(request, |queue, request| queue.line.push(request))
-        });
-        answered
+    /// Consumes every request, even if the node is down: only then does it count as failed.
+    pub(super) fn submit(self: &Arc<Self>, mut requests: impl Iterator<Item = Request>) {
+        self.enqueue(|work| work.requests.extend(&mut requests));
+        requests.for_each(drop);
     }
 
-    #[inline]
-    pub(super) fn join_sheet(self: &Arc<Self>, keys: &Keys) -> Option<Ticket> {
-        self.enqueue(keys, Link::join_sheet)
-    }
-
-    /// By this runtime's link: another's may not have heard from the node for long.
-    pub(super) fn blank(&self) -> Option<Reading> {
-        let (id, links) = (Handle::try_current().ok()?.id(), self.links.load());
-        let (_, link) = links.iter().find(|(owner, _)| *owner == id)?;
-        Some(link.vitals.load().as_ref()?.blank())
-    }
-
-    pub(super) async fn query(self: &Arc<Self>, command: Cmd) -> Result<Value, Fault> {
+    pub(super) async fn query(self: &Arc<Self>, command: Cmd) -> Result<Value, StoreError> {
         let (done, answer) = oneshot::channel();
-        self.enqueue(Query { command, done }, |link, query| {
-            link.push(query, |queue, query| queue.queries.push(query))
-        });
-        let value = answer.await.map_err(|_| Fault::Unreachable)?;
-        value.extract_error().map_err(|error| Fault::Refused(error.to_string().into()))
+        self.enqueue(|work| work.queries.push(Query { command, done }));
+        let value = answer.await.map_err(|_| StoreError::Unreachable)?;
+        value.extract_error().map_err(|error| StoreError::Refused(error.to_string().into()))
     }
 
-    /// Any answer will do, since the link has checked the node's vitals before it sends this.
+    /// Any answer will do, since the handshake has checked that the node is fit for use.
     pub(super) async fn answers(self: &Arc<Self>) -> bool {
         self.query(redis::cmd("TIME")).await.is_ok()
     }
@@ -83,64 +67,58 @@ impl Node {
     async fn holds_writes_back(self: &Arc<Self>) -> bool {
         let mut script = redis::cmd("EVAL");
         script.arg("return 1").arg(0);
-        matches!(self.query(script).await, Err(Fault::Unreachable))
+        matches!(self.query(script).await, Err(StoreError::Unreachable))
     }
 
-    /// `None` if the work was dropped.
-    #[inline]
-    fn enqueue<W, R>(
-        self: &Arc<Self>,
-        mut work: W,
-        push: impl Fn(&Link, W) -> Result<Option<R>, W>,
-    ) -> Option<R> {
-        let runtime = Handle::try_current().or_else(|_| background::start().cloned()).ok()?;
-        let id = runtime.id();
-        if !self.is_up() && !background::is(id) {
-            return None;
+    /// Adds work to this runtime's queue, unless the node is down or the queue is full.
+    fn enqueue(self: &Arc<Self>, add: impl FnOnce(&mut Work)) {
+        let Ok(runtime) = Handle::try_current().or_else(|_| background::start().cloned()) else {
+            return;
+        };
+        if !self.is_up() && !background::is(runtime.id()) {
+            return;
         }
-        if let Some((_, link)) = self.links.load().iter().find(|(owner, _)| *owner == id) {
-            match push(link, work) {
-                Ok(added) => return added,
-                Err(returned) => work = returned,
-            }
+        let pushed = match self.queues.load().iter().find(|(owner, _)| *owner == runtime.id()) {
+            Some((_, queue)) => queue.push(add),
+            None => Err(add),
+        };
+        if let Err(add) = pushed {
+            let _ = self.open_queue(&runtime).push(add);
         }
-        push(&self.open_link(&runtime), work).ok()?
     }
 
     #[cold]
-    fn open_link(self: &Arc<Self>, runtime: &Handle) -> Arc<Link> {
-        let relinking = self.relinking.lock();
-        let mut links: Vec<_> =
-            self.links.load().iter().filter(|(_, link)| link.is_open()).cloned().collect();
-        if let Some((_, link)) = links.iter().find(|(owner, _)| *owner == runtime.id()) {
-            return link.clone();
+    fn open_queue(self: &Arc<Self>, runtime: &Handle) -> Arc<SendQueue> {
+        let changing = self.changing.lock();
+        let mut queues = Vec::clone(&self.queues.load());
+        queues.retain(|(_, queue)| queue.status() == Status::Open);
+        if let Some((_, queue)) = queues.iter().find(|(owner, _)| *owner == runtime.id()) {
+            return queue.clone();
         }
-        let link = Arc::<Link>::default();
-        links.push((runtime.id(), link.clone()));
-        self.links.store(Arc::new(links));
-        drop(relinking);
-        let (node, address, settings) =
-            (Arc::downgrade(self), self.address.clone(), self.settings.clone());
-        runtime.spawn(super::driver::drive(link.clone(), node, address, settings));
-        link
+        let queue = Arc::<SendQueue>::default();
+        queues.push((runtime.id(), queue.clone()));
+        self.queues.store(Arc::new(queues));
+        drop(changing);
+        runtime.spawn(worker::run(queue.clone(), self));
+        queue
     }
 
-    pub(super) fn end_links(&self, phase: Phase) {
-        let _relinking = self.relinking.lock();
-        self.links.swap(Arc::default()).iter().for_each(|(_, link)| link.advance_to(phase));
+    pub(super) fn end_queues(&self, status: Status) {
+        let _changing = self.changing.lock();
+        self.queues.swap(Arc::default()).iter().for_each(|(_, queue)| queue.end(status));
     }
 
-    /// Opens the breaker, until a probe finds the node well.
-    pub(super) fn trip(self: &Arc<Self>, trouble: &Trouble) {
+    /// Keeps calls off the node, until a probe finds it well.
+    pub(super) fn open_breaker(self: &Arc<Self>, cause: &ConnectionError) {
         if self.down.swap(true, Ordering::AcqRel) {
-            return self.settings.warn_if_refused(trouble);
+            return self.shared.warn_if_refused(cause);
         }
-        let logged = self.settings.outages.admits();
+        let logged = self.shared.warnings.outage.admits();
         if logged {
-            tracing::warn!(node = %self.address, cause = %trouble, "Redis is out; calls go to the origin");
+            tracing::warn!(node = %self.address, %cause, "Redis is out; calls go to the origin");
         }
-        self.end_links(Phase::Closed);
-        self.settings.topology_doubted.notify_one();
+        self.end_queues(Status::Closed);
+        self.shared.check_topology.notify_one();
         background::spawn(probe(Arc::downgrade(self), logged));
     }
 }
@@ -149,7 +127,7 @@ async fn probe(node: Weak<Node>, logged: bool) {
     let since = Instant::now();
     while let Some(node) = node.upgrade() {
         if node.answers().await && !node.holds_writes_back().await {
-            let _ = tokio::time::timeout(REPLAY_TIME, node.settings.observer.recovering()).await;
+            let _ = tokio::time::timeout(REPLAY_TIME, node.shared.observer.recovering()).await;
             node.down.store(false, Ordering::Release);
             if logged {
                 tracing::info!(node = %node.address, after = ?since.elapsed(), "Redis is back");
@@ -163,6 +141,6 @@ async fn probe(node: Weak<Node>, logged: bool) {
 
 impl Drop for Node {
     fn drop(&mut self) {
-        self.end_links(Phase::Draining);
+        self.end_queues(Status::Draining);
     }
 }

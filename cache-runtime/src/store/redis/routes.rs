@@ -7,10 +7,11 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 
-use super::Settings;
-use super::link::Phase;
+use super::Shared;
 use super::node::Node;
-use super::topology::{Layout, SLOTS, slot};
+use super::queue::Status;
+use super::request::Request;
+use super::topology::{SLOTS, SlotMap, slot};
 use super::url::Address;
 
 /// Redirects can name any address, so the nodes that they may add are limited.
@@ -21,7 +22,7 @@ pub(super) struct Table(Vec<(RangeInclusive<u16>, Arc<Node>)>);
 
 impl Table {
     /// The node that holds every key, if there is one.
-    pub(super) fn only(&self) -> Option<&Arc<Node>> {
+    fn only(&self) -> Option<&Arc<Node>> {
         match &self.0[..] {
             [(_, node)] => Some(node),
             _ => None,
@@ -52,45 +53,74 @@ pub(super) struct Routes {
     pub(super) table: ArcSwap<Table>,
     /// The table's nodes, and those that redirects have named since it was made.
     nodes: Mutex<HashMap<Address, Arc<Node>>>,
-    settings: Arc<Settings>,
+    pub(super) shared: Arc<Shared>,
 }
 
 impl Routes {
-    pub(super) fn new(settings: Arc<Settings>) -> Self {
-        Self { table: ArcSwap::default(), nodes: Mutex::default(), settings }
+    pub(super) fn new(shared: Shared) -> Self {
+        Self { table: ArcSwap::default(), nodes: Mutex::default(), shared: Arc::new(shared) }
     }
 
-    pub(super) fn node_at(&self, address: Address) -> Option<Arc<Node>> {
+    /// Gives each node its share of one caller's requests together.
+    pub(super) fn submit(&self, requests: impl ExactSizeIterator<Item = Request>) {
+        let table = self.table.load();
+        if let Some(node) = table.only().filter(|_| requests.len() > 0) {
+            return node.submit(requests);
+        }
+        let mut shares = Vec::<(&Arc<Node>, Vec<Request>)>::new();
+        for request in requests {
+            let Some(node) = table.node_for(&request.op.key) else { continue };
+            match shares.iter_mut().find(|(other, _)| Arc::ptr_eq(other, node)) {
+                Some((_, share)) => share.push(request),
+                None => shares.push((node, vec![request])),
+            }
+        }
+        shares.into_iter().for_each(|(node, share)| node.submit(share.into_iter()));
+    }
+
+    /// Follows a `MOVED` or an `ASK`. Outside a cluster the request fails.
+    pub(super) fn redirect(&self, mut request: Request, asking: bool, to: Address) {
+        if !asking {
+            self.shared.check_topology.notify_one();
+        }
+        if let Some(node) = self.shared.cluster.then(|| self.node_at(to)).flatten() {
+            request.asking = asking;
+            node.submit(std::iter::once(request));
+        }
+    }
+
+    fn node_at(&self, address: Address) -> Option<Arc<Node>> {
         let mut nodes = self.nodes.lock();
         if nodes.len() >= MAX_NODES {
             return nodes.get(&address).cloned();
         }
         let node = nodes
             .entry(address)
-            .or_insert_with_key(|address| Node::new(address.clone(), self.settings.clone()));
+            .or_insert_with_key(|address| Node::new(address.clone(), self.shared.clone()));
         Some(node.clone())
     }
 
-    pub(super) fn adopt(&self, layout: Layout) {
+    pub(super) fn update(&self, slot_map: SlotMap) {
         let old = self.table.load_full();
         let current = old.0.iter().map(|(slots, node)| (slots, &node.address));
-        if current.eq(layout.iter().map(|(slots, address)| (slots, address))) {
+        if current.eq(slot_map.iter().map(|(slots, address)| (slots, address))) {
             return;
         }
         self.nodes.lock().retain(|address, node| {
-            let primary = layout.iter().any(|(_, primary)| primary == address);
+            let primary = slot_map.iter().any(|(_, primary)| primary == address);
             if !primary {
-                node.end_links(Phase::Draining);
+                node.end_queues(Status::Draining);
             }
             primary
         });
-        let table =
-            layout.into_iter().filter_map(|(slots, address)| Some((slots, self.node_at(address)?)));
+        let table = slot_map
+            .into_iter()
+            .filter_map(|(slots, address)| Some((slots, self.node_at(address)?)));
         self.table.store(Arc::new(Table(table.collect())));
         if !old.0.is_empty() {
             tracing::debug!("Redis's primaries or slots have changed");
             // Nobody watches a key on its new node.
-            self.settings.observer.lost_track();
+            self.shared.observer.lost_track();
         }
     }
 

@@ -9,7 +9,7 @@ use std::task::{Context, Poll, ready};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
-use super::tls;
+use super::tls::Tls;
 use super::url::Address;
 
 trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -18,12 +18,15 @@ impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 pub(super) struct Socket {
     stream: Box<dyn Stream>,
     traffic: Arc<AtomicUsize>,
+    /// Nothing is read before the first write. redis-rs drops what comes while no command waits,
+    /// and a server that speaks first is saying why it will not serve us.
+    has_written: bool,
 }
 
 impl Socket {
     pub(super) async fn open(
         address: &Address,
-        tls: Option<&tls::Connector>,
+        tls: Option<&Tls>,
         traffic: Arc<AtomicUsize>,
     ) -> io::Result<Self> {
         let stream: Box<dyn Stream> = match address {
@@ -40,7 +43,15 @@ impl Socket {
             #[cfg(not(unix))]
             Address::Unix(_) => return Err(io::ErrorKind::Unsupported.into()),
         };
-        Ok(Self { stream, traffic })
+        Ok(Self { stream, traffic, has_written: false })
+    }
+
+    /// A write fails once the server has hung up. Its last word, such as a TLS alert, explains more.
+    fn explain(&mut self, cx: &mut Context<'_>, error: io::Error) -> io::Error {
+        match Pin::new(&mut self.stream).poll_read(cx, &mut ReadBuf::new(&mut [0])) {
+            Poll::Ready(Err(alert)) => alert,
+            _ => error,
+        }
     }
 }
 
@@ -50,6 +61,9 @@ impl AsyncRead for Socket {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
+        if !self.has_written {
+            return Poll::Pending;
+        }
         let before = buffer.filled().len();
         ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
         self.traffic.fetch_add(buffer.filled().len() - before, Ordering::Relaxed);
@@ -63,13 +77,17 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let written = ready!(Pin::new(&mut self.stream).poll_write(cx, bytes))?;
+        if !std::mem::replace(&mut self.has_written, true) {
+            cx.waker().wake_by_ref();
+        }
+        let written = ready!(Pin::new(&mut self.stream).poll_write(cx, bytes));
+        let written = written.map_err(|error| self.explain(cx, error))?;
         self.traffic.fetch_add(written, Ordering::Relaxed);
         Poll::Ready(Ok(written))
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(cx)
+        Pin::new(&mut self.stream).poll_flush(cx).map_err(|error| self.explain(cx, error))
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

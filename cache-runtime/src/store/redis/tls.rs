@@ -1,20 +1,13 @@
 //! TLS by rustls, behind the `tls` feature.
 
 use crate::Error;
-
-/// Certificates in PEM, as given to the builder.
-#[derive(Clone, Default)]
-pub(crate) struct Tls {
-    pub(crate) roots: Option<Vec<u8>>,
-    /// A certificate chain and its private key.
-    pub(crate) identity: Option<(Vec<u8>, Vec<u8>)>,
-}
+use crate::store::Certificates;
 
 impl Tls {
-    pub(super) fn connector(&self, wanted: bool) -> Result<Option<Connector>, Error> {
+    pub(super) fn if_wanted(wanted: bool, given: &Certificates) -> Result<Option<Self>, Error> {
         if wanted {
-            Connector::new(self).map(Some)
-        } else if self.roots.is_some() || self.identity.is_some() {
+            Self::new(given).map(Some)
+        } else if given.roots.is_some() || given.identity.is_some() {
             Err(Error::config("certificates were given, but the URL does not start with rediss"))
         } else {
             Ok(None)
@@ -23,21 +16,21 @@ impl Tls {
 }
 
 #[cfg(not(feature = "tls"))]
-pub(super) use self::absent::Connector;
+pub(super) use self::absent::Tls;
 #[cfg(feature = "tls")]
-pub(super) use self::rustls::Connector;
+pub(super) use self::rustls::Tls;
 
 #[cfg(not(feature = "tls"))]
 mod absent {
     use tokio::net::TcpStream;
 
-    use super::{Error, Tls};
+    use super::{Certificates, Error};
 
     #[derive(Clone)]
-    pub(in super::super) enum Connector {}
+    pub(in super::super) enum Tls {}
 
-    impl Connector {
-        pub(super) fn new(_: &Tls) -> Result<Self, Error> {
+    impl Tls {
+        pub(super) fn new(_: &Certificates) -> Result<Self, Error> {
             Err(Error::config("a rediss URL needs the `tls` feature of cache-runtime"))
         }
 
@@ -64,15 +57,15 @@ mod rustls {
     use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
     use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto};
 
-    use super::{Error, Tls};
+    use super::{Certificates, Error};
 
     #[derive(Clone)]
-    pub(in super::super) struct Connector(TlsConnector);
+    pub(in super::super) struct Tls(TlsConnector);
 
-    impl Connector {
-        pub(super) fn new(tls: &Tls) -> Result<Self, Error> {
+    impl Tls {
+        pub(super) fn new(given: &Certificates) -> Result<Self, Error> {
             let mut roots = RootCertStore::empty();
-            roots.add_parsable_certificates(match &tls.roots {
+            roots.add_parsable_certificates(match &given.roots {
                 Some(pem) => certificates(pem, "the CA")?,
                 None => rustls_native_certs::load_native_certs().certs,
             });
@@ -88,7 +81,7 @@ mod rustls {
                 .with_safe_default_protocol_versions()
                 .map_err(invalid("the crypto provider"))?
                 .with_root_certificates(roots);
-            let config = match &tls.identity {
+            let config = match &given.identity {
                 None => builder.with_no_client_auth(),
                 Some((chain, key)) => {
                     // The parser's own message can quote a line of the key.

@@ -114,15 +114,8 @@ fn sentinel(service: &str, url: &url::Url) -> Result<Deployment, Error> {
             "a Sentinel URL ends with the name of the service, as in redis+sentinel://host:26379/mymaster",
         ));
     }
-    let login =
-        url.query_pairs().fold(
-            RedisConnectionInfo::default(),
-            |login, (name, value)| match &*name {
-                "sentinel_username" => login.set_username(value),
-                "sentinel_password" => login.set_password(value),
-                _ => login,
-            },
-        );
+    let find = |wanted| url.query_pairs().find(|(name, _)| name == wanted).map(|(_, value)| value);
+    let login = login(find("sentinel_username").as_deref(), find("sentinel_password").as_deref());
     let service = percent_decode_str(service).decode_utf8_lossy().into_owned();
     Ok(Deployment::Sentinel { service, login })
 }
@@ -147,5 +140,17 @@ fn read(url: url::Url) -> Result<(Address, RedisConnectionInfo), Error> {
         ConnectionAddr::Unix(path) => Address::Unix(path.clone()),
         _ => return Err(Error::config(SCHEMES)),
     };
-    Ok((address, info.redis_settings().clone()))
+    let given = info.redis_settings();
+    Ok((address, login(given.username(), given.password()).set_db(given.db())))
+}
+
+/// An empty user or password, as a template with an unset variable leaves, counts as none. A user
+/// with no password logs in with an empty one.
+fn login(user: Option<&str>, password: Option<&str>) -> RedisConnectionInfo {
+    let login = RedisConnectionInfo::default();
+    match [user, password].map(Option::unwrap_or_default) {
+        ["", ""] => login,
+        ["", password] => login.set_password(password),
+        [user, password] => login.set_username(user).set_password(password),
+    }
 }

@@ -15,35 +15,36 @@ use tokio::time::Sleep;
 /// Less traffic than this in one tick is a trickle, not progress.
 const PROGRESS_BYTES: usize = 4096;
 
-/// A reading of how long the node has been silent in all.
+/// The total silence at the start of some work.
 #[derive(Clone, Copy)]
 pub(super) struct Mark(Duration);
 
-pub(super) struct Patience {
+pub(super) struct IdleTimeout {
     timeout: Duration,
     tick: Duration,
     timer: Pin<Box<Sleep>>,
     /// Whether the timer is set for the next heartbeat rather than the next tick.
-    dozing: bool,
+    paused: bool,
     last_tick: Instant,
+    /// How long the node has been silent in all.
     silence: Duration,
     /// `silence` as of the last tick with any traffic at all.
-    stirred: Duration,
+    at_last_traffic: Duration,
     answered: bool,
     pub(super) traffic: Arc<AtomicUsize>,
 }
 
-impl Patience {
+impl IdleTimeout {
     pub(super) fn new(timeout: Duration) -> Self {
         let tick = (timeout / 25).clamp(Duration::from_millis(1), Duration::from_millis(50));
         Self {
             timeout,
             tick,
             timer: Box::pin(tokio::time::sleep(tick)),
-            dozing: false,
+            paused: false,
             last_tick: Instant::now(),
             silence: Duration::ZERO,
-            stirred: Duration::ZERO,
+            at_last_traffic: Duration::ZERO,
             answered: false,
             traffic: Arc::default(),
         }
@@ -51,7 +52,7 @@ impl Patience {
 
     /// Starts the clock on a piece of work.
     pub(super) fn mark(&mut self) -> Mark {
-        if std::mem::take(&mut self.dozing) {
+        if std::mem::take(&mut self.paused) {
             self.last_tick = Instant::now();
             self.set_timer(self.tick);
         }
@@ -63,24 +64,24 @@ impl Patience {
         self.answered = true;
     }
 
-    pub(super) fn ran_out_since(&self, mark: Mark) -> bool {
+    pub(super) fn has_expired(&self, mark: Mark) -> bool {
         self.silence >= mark.0 + self.timeout
     }
 
     /// Whether not one byte has moved for a whole timeout.
     pub(super) fn is_stalled(&self) -> bool {
-        self.ran_out_since(Mark(self.stirred + self.tick))
+        self.has_expired(Mark(self.at_last_traffic + self.tick))
     }
 
-    pub(super) fn has_stirred_since(&self, mark: Mark) -> bool {
-        self.stirred > mark.0
+    pub(super) fn had_traffic_since(&self, mark: Mark) -> bool {
+        self.at_last_traffic > mark.0
     }
 
-    /// Whether the timer fired. With no work under way, `doze` says how long it may then rest.
+    /// Whether the timer fired. With no work under way, `pause` says how long until it need fire again.
     pub(super) fn poll_tick(
         &mut self,
         cx: &mut Context<'_>,
-        doze: impl FnOnce() -> Option<Duration>,
+        pause: impl FnOnce() -> Option<Duration>,
     ) -> bool {
         if self.timer.as_mut().poll(cx).is_pending() {
             return false;
@@ -89,15 +90,15 @@ impl Patience {
         let answered = std::mem::take(&mut self.answered);
         let traffic = self.traffic.swap(0, Ordering::Relaxed);
         if traffic > 0 {
-            self.stirred = self.silence;
+            self.at_last_traffic = self.silence;
         }
         if traffic < PROGRESS_BYTES && !answered {
             // A late tick means that we were not listening.
             self.silence += elapsed.min(2 * self.tick + Duration::from_millis(1));
         }
-        let doze = doze().filter(|_| !answered);
-        self.dozing = doze.is_some();
-        self.set_timer(doze.unwrap_or(self.tick));
+        let pause = pause().filter(|_| !answered);
+        self.paused = pause.is_some();
+        self.set_timer(pause.unwrap_or(self.tick));
         if self.timer.as_mut().poll(cx).is_ready() {
             cx.waker().wake_by_ref();
         }
