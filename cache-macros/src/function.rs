@@ -12,7 +12,7 @@ use syn::{
 
 use crate::arguments::{Given, closest};
 use crate::paths::{Runtime, at, generated};
-use crate::rewrite;
+use crate::{conditional, rewrite};
 
 pub(crate) struct Function {
     pub(crate) item: ItemFn,
@@ -22,6 +22,8 @@ pub(crate) struct Function {
     /// `self`, and its type.
     pub(crate) receiver: Option<(Ident, Type)>,
     pub(crate) parameters: Vec<Parameter>,
+    /// The names of the parameters that `cfg` has switched off.
+    pub(crate) disabled: Vec<Ident>,
     /// The statements of `#[async_trait]` that bind the arguments.
     prelude: Vec<Stmt>,
     pub(crate) body: Vec<Stmt>,
@@ -51,6 +53,7 @@ impl Function {
             }
             Err(_) => return Ok(None),
         };
+        let disabled = conditional::remove_disabled(&mut item.sig);
         let declared = match &item.sig.output {
             ReturnType::Default => parse_quote!(()),
             ReturnType::Type(_, ty) => (**ty).clone(),
@@ -77,8 +80,16 @@ impl Function {
             }
         }
         let (runtime, output) = (Runtime::find(), rewrite::nameable(&output));
-        let mut function =
-            Self { item, runtime, output, receiver, parameters, prelude: Vec::new(), body };
+        let mut function = Self {
+            item,
+            runtime,
+            output,
+            receiver,
+            parameters,
+            disabled,
+            prelude: Vec::new(),
+            body,
+        };
         if function.item.sig.generics.lifetimes().any(|param| param.lifetime.ident == "async_trait")
         {
             function.undo_async_trait();
@@ -181,17 +192,18 @@ impl Function {
         generated!(#private::Detect::<#output>::NEW)
     }
 
-    /// An `Option<&Cache>`: the one that `cache = ..` or the receiver names.
-    pub(crate) fn cache(&self, named: Option<&Given<Expr>>) -> TokenStream {
+    /// An `Option` of the engine of the cache that `cache = ..` or the receiver names.
+    pub(crate) fn engine(&self, named: Option<&Given<Expr>>) -> TokenStream {
         let private = self.runtime.private(Span::mixed_site());
-        match (named, &self.receiver) {
+        let cache = match (named, &self.receiver) {
             (Some(Given { value, .. }), _) => {
                 let public = self.runtime.public(Span::mixed_site());
                 quote_spanned!(at(value.span())=> ::core::option::Option::Some::<&#public::Cache>(&(#value)))
             }
             (None, Some((this, _))) => generated!(#private::Receiver::<Self>(&#this).cache()),
-            (None, None) => generated!(::core::option::Option::None),
-        }
+            (None, None) => return generated!(::core::option::Option::None),
+        };
+        generated!(#private::engine_of(#cache))
     }
 }
 

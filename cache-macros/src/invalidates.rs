@@ -61,7 +61,7 @@ impl Parse for Options {
 pub(crate) fn expand(options: Options, function: &mut Function) -> Result<TokenStream> {
     let runtime = &function.runtime;
     let private = runtime.private(Span::mixed_site());
-    let (cache, detect) = (function.cache(options.cache.as_ref()), function.detect());
+    let (cache, detect) = (function.engine(options.cache.as_ref()), function.detect());
     let settle = quote_option(options.settle.map(|settle| quote_duration(settle.value)));
     let arguments = function.receiver.iter().map(|(this, _)| this).chain(function.bindings());
     let body = function.body_future(!options.on_ok.is_empty());
@@ -72,18 +72,18 @@ pub(crate) fn expand(options: Options, function: &mut Function) -> Result<TokenS
         .collect::<Result<TokenStream>>()?;
     let on_ok = options.on_ok.into_iter().map(|ExprClosure { inputs, body, .. }| {
         let targets = record(*body, runtime)?;
-        Ok(generated!(let __output = __owed.on_ok(#detect.returns(), __output, |__owed, #inputs| { #targets });))
+        Ok(generated!(let __output = __invalidates.on_ok(#detect.returns(), __output, |__invalidates, #inputs| { #targets });))
     });
     let on_ok = on_ok.collect::<Result<TokenStream>>()?;
     Ok(generated! {
         #[allow(clippy::used_underscore_binding)]
-        let mut __owed = #private::Invalidates::new(#cache, #settle, &[#(::core::any::type_name_of_val(&#arguments)),*]);
+        let mut __invalidates = #private::Invalidates::new(#cache, #settle, &[#(::core::any::type_name_of_val(&#arguments)),*]);
         #targets
         let __delivery = {
-            let __body = __owed.write(#body);
+            let __body = __invalidates.write(#body);
             let __output = __body.await;
             #on_ok
-            match __owed.finish(#detect.returns(), #detect.hold(), __output) {
+            match __invalidates.finish(#detect.returns(), #detect.hold(), __output) {
                 ::core::result::Result::Ok(__delivery) => __delivery,
                 ::core::result::Result::Err(__output) => return __output,
             }
@@ -92,7 +92,7 @@ pub(crate) fn expand(options: Options, function: &mut Function) -> Result<TokenS
     })
 }
 
-/// Statements that add a target to `__owed`: a call, `tag(..)`, or a tuple of those.
+/// Statements that add a target to `__invalidates`: a call, `tag(..)`, or a tuple of those.
 fn record(target: Expr, runtime: &Runtime) -> Result<TokenStream> {
     let span = at(target.span());
     match ungroup(target) {
@@ -105,7 +105,9 @@ fn record(target: Expr, runtime: &Runtime) -> Result<TokenStream> {
             }
             call.args
                 .iter()
-                .map(|tag| tag::display(tag).map(|tag| quote_spanned!(span=> __owed.tag(#tag);)))
+                .map(|tag| {
+                    tag::display(tag).map(|tag| quote_spanned!(span=> __invalidates.tag(#tag);))
+                })
                 .collect()
         }
         Expr::Await(awaited) => Err(Error::new_spanned(
@@ -120,7 +122,7 @@ fn record(target: Expr, runtime: &Runtime) -> Result<TokenStream> {
             let private = runtime.private(span);
             // Unlike a `let`, this keeps the temporaries that the call borrows.
             Ok(quote_spanned!(span=> match #call {
-                __call => __owed.call(#private::cached_call(__call)),
+                __call => __invalidates.call(#private::cached_call(__call)),
             };))
         }
     }

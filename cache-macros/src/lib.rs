@@ -7,6 +7,7 @@
 
 mod arguments;
 mod cached;
+mod conditional;
 mod function;
 mod invalidates;
 mod paths;
@@ -24,7 +25,9 @@ use crate::function::Function;
 /// The crate `cache-runtime` documents the arguments.
 #[proc_macro_attribute]
 pub fn cached(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    apply("cached", item, |function| cached::expand(syn::parse(arguments)?, function))
+    apply("cached", arguments, item, |arguments, function| {
+        cached::expand(syn::parse(arguments)?, function)
+    })
 }
 
 /// Invalidates entries after an async function that writes.
@@ -32,18 +35,26 @@ pub fn cached(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// The crate `cache-runtime` documents the arguments.
 #[proc_macro_attribute]
 pub fn invalidates(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    apply("invalidates", item, |function| invalidates::expand(syn::parse(arguments)?, function))
+    apply("invalidates", arguments, item, |arguments, function| {
+        invalidates::expand(syn::parse(arguments)?, function)
+    })
 }
 
 /// On a mistake the item is still emitted as it was, so that its users raise no errors of their own.
 fn apply(
     attribute: &str,
+    arguments: TokenStream,
     mut item: TokenStream,
-    new_body: impl FnOnce(&mut Function) -> syn::Result<proc_macro2::TokenStream>,
+    new_body: impl FnOnce(TokenStream, &mut Function) -> syn::Result<proc_macro2::TokenStream>,
 ) -> TokenStream {
+    if let Some(copies) =
+        conditional::split(attribute, arguments.clone().into(), item.clone().into())
+    {
+        return copies.into();
+    }
     let expanded = Function::parse(attribute, item.clone().into()).and_then(|function| {
         let Some(mut function) = function else { return Ok(item.clone()) };
-        let body = new_body(&mut function)?;
+        let body = new_body(arguments, &mut function)?;
         Ok(function.with_body(body).into_token_stream().into())
     });
     expanded.unwrap_or_else(|error| {

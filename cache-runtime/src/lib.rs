@@ -49,55 +49,49 @@
 
 #![warn(missing_docs, unreachable_pub)]
 
-mod act;
-mod background;
-mod bloom;
-mod cache;
-mod call;
-mod codec;
-mod context;
-mod entry;
-mod error;
+// The layers, from the top. `docs/architecture.md` says what each may import.
+mod api;
+
+#[allow(missing_docs, reason = "public only for the macros")]
+mod support;
+
+#[allow(missing_docs, reason = "public only for the macros")]
+mod engine;
+
+mod services;
+
+mod store;
+
+#[allow(missing_docs, reason = "public only for the macros")]
+mod model;
+
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzz;
-mod guard;
-mod invalidation;
-mod key;
-mod near;
-#[allow(missing_docs, reason = "public only for the macros")]
-mod policy;
-mod protect;
-mod scope;
-mod stats;
-mod store;
-mod time;
-#[allow(missing_docs, reason = "public only for the macros")]
-mod typed;
 
 #[doc = include_str!("cached.md")]
 pub use cache_macros::cached;
 #[doc = include_str!("invalidates.md")]
 pub use cache_macros::invalidates;
 
-pub use crate::act::{EntryState, Inspection, inspect, invalidate, invalidate_all, put, refresh};
-pub use crate::bloom::{
-    Bloom, BloomInfo, BloomOn, BloomState, KeptBuilt, Rebuild, RebuildProgress,
+pub use crate::api::{
+    Bloom, BloomOn, Cache, CacheBuilder, CacheScope, Health, KeptBuilt, NameStats, NodeHealth,
+    NotStored, Rebuild, Sheds, SimulatedOutage, Stats, bypass, in_transaction, inspect, invalidate,
+    invalidate_all, put, refresh, with_cache,
 };
-pub use crate::cache::{Cache, CacheBuilder, Health, NodeHealth, SimulatedOutage};
-pub use crate::context::{bypass, with_cache};
-pub use crate::error::Error;
-pub use crate::invalidation::in_transaction;
-pub use crate::protect::{BreakerState, Shed};
-pub use crate::scope::CacheScope;
-pub use crate::stats::{NameStats, NotStored, Sheds, Stats};
+pub use crate::engine::{EntryState, Inspection};
+pub use crate::model::error::Error;
+pub use crate::model::shed::Shed;
+pub use crate::services::bloom::{BloomInfo, BloomState, RebuildProgress};
+pub use crate::services::limits::BreakerState;
 
 /// For the code that the macros write. It changes without notice.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::call::Details;
-    pub use crate::invalidation::Invalidates;
-    pub use crate::key::{KeyPart, KeyWriter};
-    pub use crate::policy::{Guard, Names, Policy, Site};
-    pub use crate::typed::*;
+    pub use crate::api::{Receiver, engine_of};
+    pub use crate::engine::{Details, Driver, Invocation};
+    pub use crate::model::key::{KeyPart, KeyWriter};
+    pub use crate::model::policy::{Guard, Policy};
+    pub use crate::model::site::{Site, TypeNames};
+    pub use crate::support::*;
 }

@@ -3,12 +3,14 @@
 #[macro_use]
 mod common;
 
+mod attribute;
 mod choosing;
 mod finders;
 mod formats;
 mod hygiene;
 mod invalidate;
 mod keys;
+mod layers;
 mod leases;
 mod lifetimes;
 mod limits;

@@ -2,11 +2,13 @@
 //!
 //! ```text
 //! static SITE: Site = Site::new(policy);
-//! if let Some(output) = near_hit(request, key) { return output; }    // under `near`
-//! let mut call = Single::new(..);                                    // or Batch
-//! call.begin(request, key, details);
-//! if !call.look().await { return call.answer(); }
-//! call.load(body).await
+//! let mut single = Single::new(rules);                            // or a batch's rows
+//! if single.find_near(invocation, key) { return single.take(); }  // under `near`
+//! let mut call = single.start(invocation, key, details);
+//! if !call.advance().await { return call.answer(); }              // a hit, or shed
+//! call.load(pin!(body)).await;
+//! call.advance().await;                                           // the fill
+//! call.answer()
 //! ```
 
 mod key;
@@ -16,7 +18,7 @@ mod policy;
 mod signature;
 mod validate;
 
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::{Ident, Span, TokenStream};
 use quote::quote_spanned;
 use syn::spanned::Spanned;
 use syn::{Expr, Result, Type};
@@ -27,7 +29,8 @@ use crate::function::Function;
 use crate::paths::{at, generated};
 use crate::rewrite;
 
-pub(crate) fn expand(options: Options, function: &mut Function) -> Result<TokenStream> {
+pub(crate) fn expand(mut options: Options, function: &mut Function) -> Result<TokenStream> {
+    options.forget(&function.disabled);
     validate::validate(&options, function)?;
     let logical =
         (options.guard() == "logical").then(|| logical::logical(function, options.batch()));
@@ -36,21 +39,29 @@ pub(crate) fn expand(options: Options, function: &mut Function) -> Result<TokenS
     }
     let (options, function) = (&options, &*function);
     let private = function.runtime.private(Span::mixed_site());
-    let (policy, begin) = (policy::policy(options, function), begin(options, function)?);
+    let (policy, start) = (policy::policy(options, function), start(options, function)?);
 
-    let never = || generated!(#private::never());
     let fallback = options.fallback.as_ref().map(|Given { value, .. }| {
         let output = &function.output;
-        quote_spanned!(at(value.span())=> #private::fall_back::<#output>(__why, #value))
+        let fallback =
+            quote_spanned!(at(value.span())=> #private::fall_back::<#output>(__why, #value));
+        generated!(::core::result::Result::Err(#private::Unanswered::Shed(__why)) => #fallback,)
     });
-    let after_timeout =
-        fallback.clone().filter(|_| options.load_timeout.is_some()).unwrap_or_else(never);
-    let fallback = fallback.unwrap_or_else(never);
-    let absent = options.null_if.as_ref().zip(options.null_as.as_ref());
-    let absent = absent.map_or_else(never, |(null_if, Given { value, .. })| {
-        let errors = errors(function, null_if.span);
-        quote_spanned!(at(value.span())=> #errors.make(#value))
-    });
+    let absent = null_as(options, function).map(
+        |absent| generated!(::core::result::Result::Err(#private::Unanswered::Absent) => #absent,),
+    );
+    let answer = |arms: TokenStream| {
+        generated!(match __call.answer() {
+            ::core::result::Result::Ok(__output) => __output,
+            #arms
+            #[allow(unreachable_patterns)]
+            ::core::result::Result::Err(_) => #private::never(),
+        })
+    };
+    let without_load = answer(generated!(#absent #fallback));
+    // Only `load_timeout` leaves the arguments to a fallback, which the body otherwise owns.
+    let after_load =
+        answer(fallback.filter(|_| options.load_timeout.is_some()).unwrap_or_default());
 
     let (mut definition, mut refresh) = (None, None);
     let body = match logical {
@@ -62,8 +73,8 @@ pub(crate) fn expand(options: Options, function: &mut Function) -> Result<TokenS
                 if let ::core::option::Option::Some(mut __call) = __call.background_refresh() {
                     #copies
                     #private::spawn(async move {
-                        if __call.look().await {
-                            let _ = #load;
+                        if __call.advance().await && { #load }.is_none() {
+                            __call.advance().await;
                         }
                     });
                 }
@@ -78,126 +89,60 @@ pub(crate) fn expand(options: Options, function: &mut Function) -> Result<TokenS
         static __CACHED_SITE: #private::Site = #private::Site::new(#policy);
         fn __cached_here() {}
         #definition
-        let mut __call;
         #[allow(clippy::used_underscore_binding)]
-        let () = #begin;
-        if !__call.look().await {
+        let mut __call = #start;
+        if !__call.advance().await {
             #refresh
-            return match __call.answer() {
-                ::core::result::Result::Ok(__output) => __output,
-                ::core::result::Result::Err(#private::Unanswered::Absent) => #absent,
-                ::core::result::Result::Err(#private::Unanswered::Shed(__why)) => #fallback,
-            };
+            return #without_load;
         }
         #[allow(clippy::used_underscore_binding)]
-        let __loaded = #load;
-        match __loaded {
-            ::core::result::Result::Ok(__output) => __output,
-            ::core::result::Result::Err(__why) => #after_timeout,
-        }
+        let () = if let ::core::option::Option::Some(__output) = { #load } {
+            return __output;
+        };
+        __call.advance().await;
+        #after_load
     })
 }
 
-/// An expression for the `Single` or the `Batch`.
-fn new_call(options: &Options, function: &Function) -> TokenStream {
+/// An expression that starts the call, or returns a near copy from the function.
+fn start(options: &Options, function: &Function) -> Result<TokenStream> {
     let (private, detect) = (function.runtime.private(Span::mixed_site()), function.detect());
-    let mut values = {
-        let span = at(function.output.span());
-        let private = function.runtime.private(span);
-        quote_spanned!(span=> let __values = #private::Values::new(&__value, __value.equality());)
+    let (key, details) = (key::write(options, function), key::details(options, function)?);
+    let (invocation, rules) = (invocation(options, function), rules(options, function));
+    let (prepare, start) = if let Some(ids) = options.batch() {
+        let rows = rows(options, function, ids);
+        // In the key and the tags, the name of the ids stands for one of them.
+        let id = generated!(#[allow(unused_variables)] #ids);
+        (
+            generated!(let __rows = #rows; let __value = __rows.row();),
+            generated!(__rows.start(#detect.hold(), __rules, __invocation, &|#id, __key| { #key }, &|#id, __details| { #details })),
+        )
+    } else {
+        let details = match details.is_empty() {
+            true => generated!(#private::no_details),
+            false => generated!(|_, __details| { #details }),
+        };
+        let (absent_check, single) = (absent_check(options, function), single(options, function));
+        (
+            generated!(#absent_check let __value = #private::Detect::value_of(__returns);),
+            generated!(#single __single.start(#detect.hold(), __invocation, &|_, __key| { #key }, &#details)),
+        )
     };
-    // A statement each, so that an error points at the argument that caused it.
-    let mut set = |span, method| {
-        values.extend(quote_spanned!(at(span)=> let __values = __values.#method;));
-    };
-    if let Some(Given { span, value }) = &options.store_if {
-        set(*span, quote_spanned!(at(*span)=> store_if(#value)));
-    }
-    if let Some(Given { span, value }) = &options.ttl_from {
-        set(*span, quote_spanned!(at(*span)=> ttl_from(#value)));
-    }
-    if let Some(Given { span, .. }) = &options.near {
-        set(*span, quote_spanned!(at(*span)=> near()));
-    }
-
-    if let Some(ids) = options.batch() {
-        let layout = layout(options, function);
-        let private = function.runtime.private(at(ids.span()));
-        let new = quote_spanned!(at(ids.span())=> #private::Batch::new(__returns, #detect.hold(), __values, __layout, #ids.iter()));
-        return generated!({
-            let __returns = #detect.returns();
-            let __layout = #layout;
-            let __value = __layout.row();
-            #values
-            #new
-        });
-    }
-    let needs_absent = options
-        .null_ttl
-        .as_ref()
-        .map(|given| given.span)
-        .or(options.bloom.as_ref().map(|given| given.span));
-    let absent_check = needs_absent.filter(|_| options.null_if.is_none()).map(|span| {
-        let private = function.runtime.private(at(span));
-        quote_spanned!(at(span)=> #private::require_absent(__returns);)
-    });
-    let null_if = quote_option(options.null_if.as_ref().map(|Given { span, value }| {
-        let errors = errors(function, *span);
-        quote_spanned!(at(*span)=> |__output| #errors.matches(__output, #value))
-    }));
-    let near_hit = options.near.as_ref().map(|_| {
-        let key = key::write(options, function);
-        generated! {
-            if let ::core::option::Option::Some(__output) =
-                #private::near_hit(__returns, &__values, __request, |__key| { #key })
-            {
-                return __output;
-            }
-        }
-    });
-    generated!({
+    // Unlike a `let`, this keeps the temporaries that `cache = ..` borrows.
+    Ok(generated!({
         let __returns = #detect.returns();
-        #absent_check
-        let __value = #private::Detect::value_of(__returns);
-        #values
-        #near_hit
-        #private::Single::new(__returns, #detect.hold(), __values, #null_if)
-    })
+        #prepare
+        let __started = match &(#invocation) {
+            __invocation => { #rules #start }
+        };
+        __started
+    }))
 }
 
-/// An `Errors` for the output type. Every use has the one span, so a mistake is reported once.
-fn errors(function: &Function, null_if: Span) -> TokenStream {
-    let (private, detect) = (function.runtime.private(at(null_if)), function.detect());
-    quote_spanned!(at(null_if)=> { let __returns = #detect.returns(); #private::Errors::of(__returns) })
-}
-
-/// How a batch's rows are matched to its ids.
-fn layout(options: &Options, function: &Function) -> TokenStream {
-    let Some(Given { span, value }) = &options.batch_key else {
-        let span = at(function.output.span());
-        let private = function.runtime.private(span);
-        return quote_spanned!(span=> #private::Layout::by_map_key(__returns));
-    };
-    let write_id = match value {
-        // Taken apart, so that `|row| row.slug` borrows the field rather than moving it.
-        Expr::Closure(syn::ExprClosure { inputs, body, .. }) => {
-            quote_spanned!(at(body.span())=> |_, #inputs, __key| __key.arg(&(#body)))
-        }
-        id_of => quote_spanned!(at(id_of.span())=> |_, __row, __key| __key.arg(&#id_of(__row))),
-    };
-    let private = function.runtime.private(at(*span));
-    quote_spanned!(at(*span)=> #private::Layout::by_row(__returns, #write_id))
-}
-
-/// An expression that sets `__call` and starts it.
-fn begin(options: &Options, function: &Function) -> Result<TokenStream> {
+fn invocation(options: &Options, function: &Function) -> TokenStream {
     let (private, output) = (function.runtime.private(Span::mixed_site()), &function.output);
-    let (key, details, type_args) = (
-        key::write(options, function),
-        key::details(options, function)?,
-        key::type_args(options, function),
-    );
-    let cache = function.cache(options.cache.as_ref());
+    let (type_args, engine) =
+        (key::type_args(options, function), function.engine(options.cache.as_ref()));
     let wanted = options
         .when
         .as_ref()
@@ -206,37 +151,108 @@ fn begin(options: &Options, function: &Function) -> Result<TokenStream> {
         Ttl::Fixed(ttl) => quote_duration(*ttl),
         Ttl::Computed(ttl) => generated!(#ttl),
     });
-    // In a batch's key and tags, the name of the ids stands for one of them.
-    let entry = options
-        .batch()
-        .map_or_else(|| generated!(_), |ids| generated!(#[allow(unused_variables)] #ids));
-    let new_call = new_call(options, function);
-    let request = generated! {
-        #private::Request {
+    generated! {
+        #private::Invocation {
             site: &__CACHED_SITE,
-            names: #private::Names {
+            names: #private::TypeNames {
                 item: ::core::any::type_name_of_val(&__cached_here),
                 closure: ::core::any::type_name_of_val(&|| {}),
                 type_args: &[#(#type_args),*],
                 output: ::core::any::type_name::<#output>(),
+                value: __value.name(),
             },
-            cache: #cache,
+            engine: #engine,
             wanted: #wanted,
             ttl: #ttl,
         }
-    };
-    // Unlike a `let`, this keeps the temporaries that `cache = ..` borrows.
-    Ok(generated!(match &(#request) {
-        __request => {
-            __call = #new_call;
-            __call.begin(__request, &|#entry, __key| { #key }, &|#entry, __details| { #details })
-        }
-    }))
+    }
 }
 
-/// An expression that runs `body` as the load of `call`. A batch's body sees only the missing ids.
+/// Statements that define `__rules`: one each, so that an error points at the argument at fault.
+fn rules(options: &Options, function: &Function) -> TokenStream {
+    let span = at(function.output.span());
+    let private = function.runtime.private(span);
+    let mut rules =
+        quote_spanned!(span=> let __rules = #private::Rules::new(&__value, __value.equality()););
+    let mut set =
+        |span, method| rules.extend(quote_spanned!(at(span)=> let __rules = __rules.#method;));
+    if let Some(Given { span, value }) = &options.store_if {
+        set(*span, quote_spanned!(at(*span)=> store_if(#value)));
+    }
+    if let Some(Given { span, value }) = &options.ttl_from {
+        set(*span, quote_spanned!(at(*span)=> ttl_from(#value)));
+    }
+    if let Some(Given { span, .. }) = &options.near {
+        set(*span, quote_spanned!(at(*span)=> near(__value.heap_size())));
+    }
+    rules
+}
+
+/// Statements that define `__single`, or return a near copy.
+fn single(options: &Options, function: &Function) -> TokenStream {
+    let private = function.runtime.private(Span::mixed_site());
+    let null_if = quote_option(options.null_if.as_ref().map(|Given { span, value }| {
+        let errors = errors(function, *span);
+        quote_spanned!(at(*span)=> |__output| #errors.matches(__output, #value))
+    }));
+    let near_hit = options.near.as_ref().map(|_| {
+        let key = key::write(options, function);
+        let absent = null_as(options, function).unwrap_or_else(|| generated!(#private::never()));
+        generated! {
+            let mut __single = __single;
+            if __single.find_near(__invocation, |__key| { #key }) {
+                return match __single.take() {
+                    ::core::option::Option::Some(__output) => __output,
+                    ::core::option::Option::None => #absent,
+                };
+            }
+        }
+    });
+    generated!(let __single = #private::Single::new(__returns, __rules, #null_if); #near_hit)
+}
+
+/// Makes it an error to give `null_ttl` or `bloom` to a function that cannot say "absent".
+fn absent_check(options: &Options, function: &Function) -> Option<TokenStream> {
+    let bloom = options.bloom.as_ref().map(|given| given.span);
+    let span = at(options.null_ttl.as_ref().map(|given| given.span).or(bloom)?);
+    let private = function.runtime.private(span);
+    options.null_if.is_none().then(|| quote_spanned!(span=> #private::require_absent(__returns);))
+}
+
+/// An expression for the output that `null_as` makes.
+fn null_as(options: &Options, function: &Function) -> Option<TokenStream> {
+    let (errors, Given { value, .. }) =
+        (errors(function, options.null_if.as_ref()?.span), options.null_as.as_ref()?);
+    Some(quote_spanned!(at(value.span())=> #errors.make(#value)))
+}
+
+/// An `Errors` for the output type. Every use has the one span, so a mistake is reported once.
+fn errors(function: &Function, null_if: Span) -> TokenStream {
+    let (private, detect) = (function.runtime.private(at(null_if)), function.detect());
+    quote_spanned!(at(null_if)=> { let __returns = #detect.returns(); #private::Errors::of(__returns) })
+}
+
+/// An expression for a batch's ids, and how its rows are matched to them.
+fn rows(options: &Options, function: &Function, ids: &Ident) -> TokenStream {
+    let private = function.runtime.private(at(ids.span()));
+    let ids = quote_spanned!(at(ids.span())=> #private::Ids(::core::iter::Iterator::collect(#ids.iter())));
+    let Some(Given { span, value }) = &options.batch_key else {
+        return quote_spanned!(at(function.output.span())=> #ids.by_map_key(__returns));
+    };
+    let write_id = match value {
+        // Taken apart, so that `|row| row.slug` borrows the field rather than moving it.
+        Expr::Closure(syn::ExprClosure { inputs, body, .. }) => {
+            quote_spanned!(at(body.span())=> |_, #inputs, __key| __key.arg(&(#body)))
+        }
+        id_of => quote_spanned!(at(id_of.span())=> |_, __row, __key| __key.arg(&#id_of(__row))),
+    };
+    quote_spanned!(at(*span)=> #ids.by_row(__returns, #write_id))
+}
+
+/// Statements that run `body` as the load of `__call`. A batch's body sees only the missing ids.
 fn load(options: &Options, function: &Function, body: &TokenStream) -> Result<TokenStream> {
-    let Some(ids) = options.batch() else { return Ok(generated!(__call.load(#body).await)) };
+    let load = generated!(let __body = ::core::pin::pin!(#body); __call.load(__body).await);
+    let Some(ids) = options.batch() else { return Ok(load) };
     let parameter = function.parameter(ids)?;
     let (pattern, ty) = (
         &parameter.pattern,
@@ -253,11 +269,11 @@ fn load(options: &Options, function: &Function, body: &TokenStream) -> Result<To
         }
         collection => (generated!(#collection), generated!(__missing)),
     };
-    Ok(generated!({
+    Ok(generated! {
         #[allow(unused_mut)]
         let mut __missing: #owned = __call.missing();
         #[allow(unused_mut, unused_variables)]
         let #pattern = #lend;
-        __call.load(#body).await
-    }))
+        #load
+    })
 }

@@ -115,6 +115,16 @@ impl Parse for Options {
 }
 
 impl Options {
+    /// `skip` and `secret` may name a parameter that is only there in other builds.
+    pub(crate) fn forget(&mut self, parameters: &[Ident]) {
+        for list in [&mut self.skip, &mut self.secret] {
+            list.take_if(|list| {
+                let forgotten = list.value.extract_if(.., |name| parameters.contains(&name.0));
+                forgotten.count() > 0 && list.value.is_empty()
+            });
+        }
+    }
+
     pub(crate) fn guard(&self) -> &'static str {
         self.guard.as_ref().map_or("mutex", |guard| guard.value)
     }

@@ -15,6 +15,7 @@ pub(super) fn policy(options: &Options, function: &Function) -> TokenStream {
     let guard = format_ident!("{}{rest}", initial.to_uppercase());
     let (tagged, breaker) = (options.tags.is_some(), options.breaker.is_some());
     let (shed_on_outage, has_fallback) = (options.on_outage.is_some(), options.fallback.is_some());
+    let near = options.near.is_some();
     let version = options.version.as_ref().map_or(0, |version| version.value);
     let secrets = super::key::secrets(options, function);
     let max_wait = options
@@ -41,7 +42,7 @@ pub(super) fn policy(options: &Options, function: &Function) -> TokenStream {
         field("bloom", &options.bloom, |bloom| {
             let span = at(bloom.span());
             let public = function.runtime.public(span);
-            quote_spanned!(span=> { let __filter: &#public::Bloom = &#bloom; __filter })
+            quote_spanned!(span=> { let __filter: &#public::Bloom = &#bloom; &__filter.0 })
         }),
     ];
     generated! {
@@ -49,6 +50,7 @@ pub(super) fn policy(options: &Options, function: &Function) -> TokenStream {
             guard: #private::Guard::#guard,
             version: #version,
             tagged: #tagged,
+            near: #near,
             secrets: #secrets,
             breaker: #breaker,
             shed_on_outage: #shed_on_outage,

@@ -2,8 +2,9 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::{Capabilities, Family, NodeReport, Op, Ops, Pending, Reply, Store, StoreError};
-use crate::time::Millis;
+use super::{Capabilities, NodeReport, Op, Ops, Pending, Reply, Store, StoreError};
+use crate::model::key::Family;
+use crate::model::time::Millis;
 
 /// Adds what is the same for every store: simulated outages, and refusing what the store lacks.
 pub(crate) struct Client {

@@ -11,10 +11,11 @@ use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
 use tokio::time::Instant;
 
 use super::{
-    Action, Capabilities, Change, Family, Key, Observer, Op, Ops, Pending, Publish, Reading, Reply,
-    Store, StoreError, Watch,
+    Action, Capabilities, Change, Observer, Op, Ops, Pending, Publish, Reading, Reply, Store,
+    StoreError, Watch,
 };
-use crate::time::Millis;
+use crate::model::key::{Family, Key};
+use crate::model::time::Millis;
 
 /// What an item costs beyond its key and bytes: table slots and allocation headers.
 const OVERHEAD: u64 = 160;

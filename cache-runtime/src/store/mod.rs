@@ -12,12 +12,14 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 
 pub(crate) use self::client::Client;
-pub(crate) use self::op::{Action, Change, Family, Key, Op, Ops, Publish, SmallBytes};
+pub(crate) use self::op::{Action, Change, Op, Ops, Publish};
 #[cfg(fuzzing)]
 pub(crate) use self::redis::parse_url;
 pub(crate) use self::reply::{Pending, Reading, Reply, StoreError, Watch};
-use crate::Error;
-use crate::time::{Millis, coarse_now};
+use crate::model::error::Error;
+use crate::model::key::Family;
+use crate::model::settings::Settings;
+use crate::model::time::{Millis, coarse_now};
 
 pub(crate) trait Store: Send + Sync {
     /// The kind of store, as its URL's scheme names it.
@@ -99,7 +101,7 @@ pub(crate) struct Certificates {
 /// Opens the kind of store that the URL names.
 pub(crate) async fn open(
     url: &str,
-    settings: &crate::cache::Settings,
+    settings: &Settings,
     certificates: &Certificates,
     observer: Arc<dyn Observer>,
 ) -> Result<Client, Error> {
@@ -109,6 +111,6 @@ pub(crate) async fn open(
     Ok(Client::new(redis::open(url, certificates, settings.timeout, observer).await?))
 }
 
-pub(crate) fn embedded(settings: &crate::cache::Settings, observer: Arc<dyn Observer>) -> Client {
+pub(crate) fn embedded(settings: &Settings, observer: Arc<dyn Observer>) -> Client {
     Client::new(memory::Memory::new(settings.memory_capacity as u64, observer))
 }

@@ -1,17 +1,13 @@
 //! What a store can be asked.
 
-use std::sync::Arc;
-
 use bytes::Bytes;
 use smallvec::SmallVec;
 
-use crate::time::Millis;
+use crate::model::entry::SmallBytes;
+use crate::model::key::Key;
+use crate::model::time::Millis;
 
-pub(crate) type Key = Arc<[u8]>;
 pub(crate) type Ops = SmallVec<Op, 1>;
-
-/// Bytes that seldom outgrow an entry's header.
-pub(crate) type SmallBytes = SmallVec<u8, 32>;
 
 /// One atomic step on one key. Every step can be repeated safely.
 #[derive(Clone)]
@@ -104,17 +100,5 @@ impl Action {
 impl Change {
     pub(crate) fn set(bytes: &[u8], ttl: Millis) -> Self {
         Self::Set { bytes: bytes.into(), ttl: Some(ttl) }
-    }
-}
-
-/// The keys of one name (`cache:user`), or of one whole prefix (`cache:`).
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Family(pub(crate) Key);
-
-impl Family {
-    pub(crate) fn contains(&self, key: &[u8]) -> bool {
-        key.strip_prefix(&*self.0).is_some_and(|rest| {
-            self.0.ends_with(b":") || matches!(rest.first(), None | Some(b':' | b'<'))
-        })
     }
 }

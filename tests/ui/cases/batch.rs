@@ -23,4 +23,10 @@ pub async fn other_ids(ids: Vec<String>) -> HashMap<u32, u32> { drop(ids); HashM
 #[cached(ttl = "5m", batch = ids)]
 pub async fn unstorable_rows(ids: Vec<u32>) -> HashMap<u32, Id> { drop(ids); HashMap::new() } //~
 
+#[cached(ttl = "5m", batch = ids)]
+pub async fn displayed<T: std::fmt::Display>(ids: Vec<T>) -> HashMap<String, u32> { ids.iter().map(|id| (id.to_string(), 1)).collect() } //~
+
+#[cached(ttl = "5m", batch = ids, batch_key = |row| row, near = true, tags("id:{ids}"))] //~
+pub async fn displayed_rows<T: std::fmt::Display>(ids: &[T]) -> Vec<String> { ids.iter().map(T::to_string).collect() }
+
 fn main() {}

@@ -40,8 +40,9 @@ use self::request::Request;
 use self::routes::Routes;
 #[cfg(fuzzing)]
 pub(crate) use self::url::parse as parse_url;
-use super::{Capabilities, Family, NodeReport, Observer, Ops, Pending, Store, StoreError};
-use crate::time::Throttle;
+use super::{Capabilities, NodeReport, Observer, Ops, Pending, Store, StoreError};
+use crate::model::key::Family;
+use crate::model::time::Throttle;
 
 pub(super) struct Redis(Arc<Routes>);
 

@@ -15,7 +15,7 @@ use super::queue::{Query, SendQueue, Status, Work};
 use super::request::Request;
 use super::url::Address;
 use super::{Shared, worker};
-use crate::background;
+use crate::model::background;
 use crate::store::StoreError;
 
 const PROBE_INTERVAL: Duration = Duration::from_millis(100);

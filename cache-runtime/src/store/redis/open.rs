@@ -15,9 +15,10 @@ use super::tls::Tls;
 use super::topology::{SLOTS, TopologyWatcher};
 use super::url::{self, Deployment};
 use super::{Redis, Shared};
-use crate::error::Kind;
+use crate::model::background;
+use crate::model::error::Error;
+use crate::model::error::Kind;
 use crate::store::{Certificates, Observer};
-use crate::{Error, background};
 
 /// Start-up is busy, and a wrong password should not pass for an outage because of it.
 const LEAST_TIMEOUT: Duration = Duration::from_secs(1);

@@ -6,7 +6,8 @@ use futures_util::future::join_all;
 
 use super::Redis;
 use super::node::Node;
-use crate::store::{Family, Key, Op, Store, StoreError};
+use crate::model::key::{Family, Key};
+use crate::store::{Op, Store, StoreError};
 
 pub(super) async fn delete_family(redis: &Redis, family: &Family) -> Result<(), StoreError> {
     // A key that migrates during a pass can dodge it, and the slots show that only once the

@@ -1,6 +1,6 @@
 //! TLS by rustls, behind the `tls` feature.
 
-use crate::Error;
+use crate::model::error::Error;
 use crate::store::Certificates;
 
 impl Tls {

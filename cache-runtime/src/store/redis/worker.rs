@@ -23,8 +23,8 @@ use super::queue::{Query, SendQueue, Status};
 use super::request::{Request, Retry, merge_reads};
 use super::round_trip::{self, Outcome, RoundTrip};
 use super::url::Address;
+use crate::model::time::{Millis, coarse_now};
 use crate::store::Action;
-use crate::time::{Millis, coarse_now};
 
 const HEARTBEAT: Duration = Duration::from_millis(500);
 /// How long after a heartbeat was sent its answer vouches for the near tier.

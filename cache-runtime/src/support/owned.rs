@@ -1,0 +1,86 @@
+//! The copies of its arguments that a `logical` refresh takes into the background.
+
+use std::borrow::Borrow;
+use std::marker::PhantomData;
+
+use crate::engine::context::Context;
+
+/// An argument passed by value.
+#[diagnostic::on_unimplemented(
+    message = "`guard = \"logical\"` reloads in the background, and cannot take `{Self}` there",
+    label = "this must be `Clone + Send + 'static`",
+    note = "`guard = \"early\"` reloads inline and needs no copies"
+)]
+pub trait Own {
+    fn own(&self) -> Self;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Clone + Send + 'static> Own for T {
+    fn own(&self) -> Self {
+        self.clone()
+    }
+}
+
+/// What an argument passed by reference points to.
+#[diagnostic::on_unimplemented(
+    message = "`guard = \"logical\"` reloads in the background, and cannot take a copy of `{Self}` there",
+    label = "this must be `Clone` or `ToOwned`, and `Send + Sync + 'static`",
+    note = "`guard = \"early\"` reloads inline and needs no copies"
+)]
+pub trait Lend {
+    fn own(&self) -> Lent<Self>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: ToOwned<Owned: Send + 'static> + Sync + ?Sized> Lend for T {
+    fn own(&self) -> Lent<T> {
+        Lent(Box::new(self.to_owned()))
+    }
+}
+
+/// A copy of a `&T`.
+pub struct Lent<T: ?Sized>(Box<dyn Borrow<T> + Send>);
+
+impl<T: ?Sized> Lent<T> {
+    pub fn of(original: &T) -> Self
+    where
+        T: Lend,
+    {
+        original.own()
+    }
+
+    pub fn lend(&self) -> &T {
+        (*self.0).borrow()
+    }
+}
+
+/// Carries a type that has no name into a closure.
+pub struct TypeOf<T: ?Sized>(PhantomData<fn(&T)>);
+
+impl<T: ?Sized> TypeOf<T> {
+    pub fn new(_: &T) -> Self {
+        Self(PhantomData)
+    }
+
+    pub fn is(self, _: &T) {}
+}
+
+impl<T: ?Sized> Clone for TypeOf<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T: ?Sized> Copy for TypeOf<T> {}
+
+/// Runs a refresh on the caller's runtime, under the caller's `with_cache` and nothing else of its.
+pub fn spawn(refresh: impl Future<Output = ()> + Send + 'static) {
+    if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+        let context = Context {
+            engine: Context::with(|context| context.engine.clone()),
+            ..Context::default()
+        };
+        runtime.spawn(context.scope(refresh));
+    }
+}

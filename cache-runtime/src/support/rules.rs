@@ -1,0 +1,152 @@
+//! What a function wants done with its values.
+
+use std::any::Any;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::Detect;
+use crate::engine::{Keep, Loaded};
+use crate::model::codec::{self, Body, Limits, Unstorable};
+use crate::services::near::AnyValue;
+
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be stored in a cache",
+    label = "a cached value needs `Serialize` and `DeserializeOwned`",
+    note = "add `#[derive(serde::Serialize, serde::Deserialize)]`, and return owned data"
+)]
+pub trait Storable: Serialize + DeserializeOwned {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Serialize + DeserializeOwned> Storable for T {}
+
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be kept in the near tier",
+    label = "`near = true` needs a value that is `Clone + Send + Sync`"
+)]
+pub trait NearValue: Clone + Send + Sync + 'static {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Clone + Send + Sync + 'static> NearValue for T {}
+
+type Same<T> = Option<fn(&T, &T) -> bool>;
+
+/// The serde impls are held as pointers, so that a type without them is one error and not several.
+pub struct Rules<T> {
+    encode: fn(&T, Same<T>, Limits) -> Result<Body, Unstorable>,
+    decode: fn(&Body, Limits) -> Option<T>,
+    same: Same<T>,
+    store_if: Option<fn(&T) -> bool>,
+    ttl_from: Option<fn(&T) -> Duration>,
+    near: Option<Copier<T>>,
+}
+
+struct Copier<T> {
+    copy: fn(&T) -> AnyValue,
+    clone_into: fn(&dyn Any, &mut Option<T>) -> bool,
+    heap_size: fn(&T) -> usize,
+}
+
+impl<T> Rules<T> {
+    #[inline]
+    pub fn new(_: &Detect<T>, same: Same<T>) -> Self
+    where
+        T: Storable,
+    {
+        let (encode, decode) = (codec::encode, codec::decode);
+        Self { encode, decode, same, store_if: None, ttl_from: None, near: None }
+    }
+
+    pub fn store_if(self, store_if: fn(&T) -> bool) -> Self {
+        Self { store_if: Some(store_if), ..self }
+    }
+
+    pub fn ttl_from(self, ttl_from: fn(&T) -> Duration) -> Self {
+        Self { ttl_from: Some(ttl_from), ..self }
+    }
+
+    /// `heap_size` is from [`Detect::heap_size`], which leaves a missing `Serialize` to `new`.
+    #[inline]
+    pub fn near(self, heap_size: fn(&T) -> usize) -> Self
+    where
+        T: NearValue,
+    {
+        let copy = |value: &T| Some(Box::new(value.clone()) as _);
+        Self { near: Some(Copier { copy, clone_into, heap_size }), ..self }
+    }
+
+    pub(super) fn has_near(&self) -> bool {
+        self.near.is_some()
+    }
+
+    /// Returns false, and leaves `value` alone, if the body will not do.
+    pub(super) fn decode_into(
+        &self,
+        body: Option<&Body>,
+        limits: Limits,
+        value: &mut Option<T>,
+    ) -> bool {
+        *value = match body {
+            Some(body) if let decoded @ Some(_) = (self.decode)(body, limits) => decoded,
+            Some(_) => return false,
+            None => None,
+        };
+        true
+    }
+
+    pub(super) fn encode(&self, value: &Option<T>, limits: Limits) -> Loaded {
+        let Some(value) = value else { return Loaded::Absent };
+        let keep = match (self.store_if, self.ttl_from) {
+            (Some(store_if), _) if !store_if(value) => Keep::For(Duration::ZERO),
+            (_, Some(ttl_from)) => Keep::For(ttl_from(value)),
+            _ => Keep::AsUsual,
+        };
+        Loaded::new((self.encode)(value, self.same, limits), keep)
+    }
+
+    pub(super) fn copy(&self, value: &Option<T>) -> (AnyValue, usize) {
+        match (value, &self.near) {
+            (Some(value), Some(near)) => {
+                ((near.copy)(value), size_of::<T>() + (near.heap_size)(value))
+            }
+            _ => (None, 0),
+        }
+    }
+
+    /// Returns whether the near copy will do.
+    #[inline]
+    pub(super) fn clone_into(
+        &self,
+        copy: &AnyValue,
+        takes_absent: bool,
+        value: &mut Option<T>,
+    ) -> bool {
+        match (copy, &self.near) {
+            (Some(copy), Some(near)) => (near.clone_into)(&**copy, value),
+            _ => takes_absent,
+        }
+    }
+}
+
+/// Clones straight into place, since moving a value that was just written stalls the CPU.
+#[inline]
+fn clone_into<T: Clone + 'static>(copy: &dyn Any, value: &mut Option<T>) -> bool {
+    copy.downcast_ref::<T>().map(|copy| *value = Some(copy.clone())).is_some()
+}
+
+impl<T> Clone for Copier<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Copier<T> {}
+
+impl<T> Clone for Rules<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Rules<T> {}

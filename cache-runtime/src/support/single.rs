@@ -1,0 +1,115 @@
+//! A function with one entry for each call.
+
+use super::Rules;
+use super::detect::Hold;
+use super::returns::{HasAbsent, HasError, Returns};
+use super::typed_call::{Results, TypedCall};
+use crate::engine::{Details, Driver, Entries, Invocation, Loaded, Values};
+use crate::model::codec::{Body, Limits};
+use crate::model::key::KeyWriter;
+use crate::services::near::AnyValue;
+
+pub struct Single<K: Returns> {
+    rules: Rules<K::Value>,
+    null_if: Option<fn(&K::Output) -> bool>,
+    /// `None` is an absence, once the driver says that there is a result.
+    value: Option<K::Value>,
+}
+
+impl<K: Returns> Single<K> {
+    #[inline]
+    pub fn new(_: K, rules: Rules<K::Value>, null_if: Option<fn(&K::Output) -> bool>) -> Self {
+        Self { rules, null_if, value: None }
+    }
+
+    /// Returns whether a near copy has been taken, for [`take`](Self::take).
+    #[inline(always)]
+    pub fn find_near(&mut self, invocation: &Invocation<'_>, key: impl Fn(&mut KeyWriter)) -> bool {
+        let takes_absent = self.takes_absent();
+        invocation.near_copy(key, |copy| self.rules.clone_into(copy, takes_absent, &mut self.value))
+    }
+
+    /// `None` for an absence that `null_as` has to answer.
+    #[inline]
+    pub fn take(&mut self) -> Option<K::Output> {
+        K::join(self.value.take())
+    }
+
+    pub fn start<H: Hold<K::Output>>(
+        mut self,
+        _: H,
+        invocation: &Invocation<'_>,
+        key: &dyn Fn(usize, &mut KeyWriter),
+        details: &dyn Fn(usize, &mut Details<'_>),
+    ) -> TypedCall<Self, H> {
+        let driver = invocation.start(&Entries { places: &[0], key, details }, &mut self);
+        TypedCall { driver, results: self, held: None }
+    }
+
+    fn takes_absent(&self) -> bool {
+        K::HAS_ABSENT || self.null_if.is_some()
+    }
+}
+
+impl<K: Returns> Values for Single<K> {
+    fn decode(&mut self, _: usize, body: Option<&Body>, limits: Limits) -> bool {
+        (body.is_some() || self.takes_absent())
+            && self.rules.decode_into(body, limits, &mut self.value)
+    }
+
+    fn encode(&self, _: usize, limits: Limits) -> Loaded {
+        self.rules.encode(&self.value, limits)
+    }
+
+    fn copy(&self, _: usize) -> (AnyValue, usize) {
+        self.rules.copy(&self.value)
+    }
+}
+
+impl<K: Returns> Results for Single<K> {
+    type Output = K::Output;
+
+    fn accept(&mut self, output: K::Output, _: &Driver) -> Result<Option<K::Output>, K::Output> {
+        let (value, absence) = match (K::split(output), self.null_if) {
+            (Ok(value), _) => (value, None),
+            (Err(error), Some(null_if)) if null_if(&error) => (None, Some(error)),
+            (Err(failure), _) => return Err(failure),
+        };
+        self.value = value;
+        Ok(absence)
+    }
+
+    fn assemble(&mut self) -> Option<K::Output> {
+        self.take()
+    }
+
+    fn emptied(&self) -> Self {
+        Self { value: None, ..*self }
+    }
+}
+
+/// For a function with no tags and no filter.
+pub fn no_details(_: usize, _: &mut Details<'_>) {}
+
+/// For the macro, to point at the argument that needs an absent value.
+pub fn require_absent<K: HasAbsent>(_: K) {}
+
+/// The errors of the output `R`, for `null_if` and `null_as`.
+pub struct Errors<R, E> {
+    error: fn(&R) -> Option<&E>,
+    fail: fn(E) -> R,
+}
+
+impl<R, E> Errors<R, E> {
+    pub fn of<K: HasError<R, E>>(_: K) -> Self {
+        Self { error: K::error, fail: K::fail }
+    }
+
+    pub fn matches(self, output: &R, null_if: fn(&E) -> bool) -> bool {
+        (self.error)(output).is_some_and(null_if)
+    }
+
+    pub fn make(self, null_as: impl FnOnce() -> E) -> R {
+        (self.fail)(null_as())
+    }
+}
