@@ -89,7 +89,7 @@ pub use crate::services::limits::BreakerState;
 #[doc(hidden)]
 pub mod __private {
     pub use crate::api::{Receiver, engine_of};
-    pub use crate::engine::{Details, Driver, Invocation};
+    pub use crate::engine::{Details, Invocation, Missing};
     pub use crate::model::key::{KeyPart, KeyWriter};
     pub use crate::model::policy::{Guard, Policy};
     pub use crate::model::site::{Site, TypeNames};

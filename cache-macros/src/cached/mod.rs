@@ -3,12 +3,10 @@
 //! ```text
 //! static SITE: Site = Site::new(policy);
 //! let mut single = Single::new(rules);                            // or a batch's rows
-//! if single.find_near(invocation, key) { return single.take(); }  // under `near`
+//! if single.find_near(invocation, key) { return single.answer(); }  // under `near`
 //! let mut call = single.start(invocation, key, details);
-//! if !call.advance().await { return call.answer(); }              // a hit, or shed
-//! call.load(pin!(body)).await;
-//! call.advance().await;                                           // the fill
-//! call.answer()
+//! if !call.look_up().await { return call.answer(); }                // where the body has to wait
+//! call.run(pin!(body)).await
 //! ```
 
 mod key;
@@ -47,21 +45,9 @@ pub(crate) fn expand(mut options: Options, function: &mut Function) -> Result<To
             quote_spanned!(at(value.span())=> #private::fall_back::<#output>(__why, #value));
         generated!(::core::result::Result::Err(#private::Unanswered::Shed(__why)) => #fallback,)
     });
-    let absent = null_as(options, function).map(
-        |absent| generated!(::core::result::Result::Err(#private::Unanswered::Absent) => #absent,),
-    );
-    let answer = |arms: TokenStream| {
-        generated!(match __call.answer() {
-            ::core::result::Result::Ok(__output) => __output,
-            #arms
-            #[allow(unreachable_patterns)]
-            ::core::result::Result::Err(_) => #private::never(),
-        })
-    };
-    let without_load = answer(generated!(#absent #fallback));
     // Only `load_timeout` leaves the arguments to a fallback, which the body otherwise owns.
-    let after_load =
-        answer(fallback.filter(|_| options.load_timeout.is_some()).unwrap_or_default());
+    let after_timeout = fallback.clone().filter(|_| options.load_timeout.is_some());
+    let null_as = null_as(options, function);
 
     let (mut definition, mut refresh) = (None, None);
     let body = match logical {
@@ -73,8 +59,8 @@ pub(crate) fn expand(mut options: Options, function: &mut Function) -> Result<To
                 if let ::core::option::Option::Some(mut __call) = __call.background_refresh() {
                     #copies
                     #private::spawn(async move {
-                        if __call.advance().await && { #load }.is_none() {
-                            __call.advance().await;
+                        if __call.look_up().await {
+                            let _ = { #load };
                         }
                     });
                 }
@@ -85,22 +71,35 @@ pub(crate) fn expand(mut options: Options, function: &mut Function) -> Result<To
     };
     let load = load(options, function, &body)?;
 
+    // Making the body takes the arguments, so whatever else needs them has to come first.
+    let looks_up =
+        fallback.is_some() || null_as.is_some() || refresh.is_some() || options.batch.is_some();
+    let look_up = looks_up.then(|| {
+        let answer = answer(function, generated!(__call.answer()), generated!(#null_as #fallback));
+        generated!(if !__call.look_up().await { #refresh return #answer; })
+    });
+    let answer = answer(function, generated!(__answer), after_timeout.unwrap_or_default());
     Ok(generated! {
         static __CACHED_SITE: #private::Site = #private::Site::new(#policy);
         fn __cached_here() {}
         #definition
         #[allow(clippy::used_underscore_binding)]
         let mut __call = #start;
-        if !__call.advance().await {
-            #refresh
-            return #without_load;
-        }
+        #look_up
         #[allow(clippy::used_underscore_binding)]
-        let () = if let ::core::option::Option::Some(__output) = { #load } {
-            return __output;
-        };
-        __call.advance().await;
-        #after_load
+        let __answer = { #load };
+        #answer
+    })
+}
+
+/// An expression for the output in `answer`. `arms` match the reasons why it may have none.
+fn answer(function: &Function, answer: TokenStream, arms: TokenStream) -> TokenStream {
+    let private = function.runtime.private(Span::mixed_site());
+    generated!(match #answer {
+        ::core::result::Result::Ok(__output) => __output,
+        #arms
+        #[allow(unreachable_patterns)]
+        ::core::result::Result::Err(_) => #private::never(),
     })
 }
 
@@ -197,14 +196,15 @@ fn single(options: &Options, function: &Function) -> TokenStream {
     }));
     let near_hit = options.near.as_ref().map(|_| {
         let key = key::write(options, function);
-        let absent = null_as(options, function).unwrap_or_else(|| generated!(#private::never()));
+        let answer = answer(
+            function,
+            generated!(__single.answer()),
+            null_as(options, function).unwrap_or_default(),
+        );
         generated! {
             let mut __single = __single;
             if __single.find_near(__invocation, |__key| { #key }) {
-                return match __single.take() {
-                    ::core::option::Option::Some(__output) => __output,
-                    ::core::option::Option::None => #absent,
-                };
+                return #answer;
             }
         }
     });
@@ -219,11 +219,15 @@ fn absent_check(options: &Options, function: &Function) -> Option<TokenStream> {
     options.null_if.is_none().then(|| quote_spanned!(span=> #private::require_absent(__returns);))
 }
 
-/// An expression for the output that `null_as` makes.
+/// The match arm that answers an absence by `null_as`.
 fn null_as(options: &Options, function: &Function) -> Option<TokenStream> {
     let (errors, Given { value, .. }) =
         (errors(function, options.null_if.as_ref()?.span), options.null_as.as_ref()?);
-    Some(quote_spanned!(at(value.span())=> #errors.make(#value)))
+    let (private, output) = (
+        function.runtime.private(Span::mixed_site()),
+        quote_spanned!(at(value.span())=> #errors.make(#value)),
+    );
+    Some(generated!(::core::result::Result::Err(#private::Unanswered::Absent) => #output,))
 }
 
 /// An `Errors` for the output type. Every use has the one span, so a mistake is reported once.
@@ -251,7 +255,7 @@ fn rows(options: &Options, function: &Function, ids: &Ident) -> TokenStream {
 
 /// Statements that run `body` as the load of `__call`. A batch's body sees only the missing ids.
 fn load(options: &Options, function: &Function, body: &TokenStream) -> Result<TokenStream> {
-    let load = generated!(let __body = ::core::pin::pin!(#body); __call.load(__body).await);
+    let load = generated!(let __body = ::core::pin::pin!(::core::option::Option::Some(#body)); __call.run(__body).await);
     let Some(ids) = options.batch() else { return Ok(load) };
     let parameter = function.parameter(ids)?;
     let (pattern, ty) = (

@@ -8,17 +8,17 @@ use std::task::{Context, Poll, ready};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
-use super::Values;
 use super::call::{Call, Purpose};
 use super::item::Item;
 use super::phase::{self, Phase};
+use super::{Loader, Missing, Returned, Values};
 use crate::model::shed::Shed;
 
 /// A body that finds less stack than the first gets a new one of the second size, so that cached
 /// functions can recurse as deeply as uncached ones.
 const STACK: (usize, usize) = (128 << 10, 2 << 20);
 
-pub struct Driver(State);
+pub(crate) struct Driver(State);
 
 enum State {
     /// The call only had to name its entries, and is about to be dropped.
@@ -64,12 +64,26 @@ async fn run(mut call: Box<Call>, mut phase: Phase) -> (Box<Call>, Phase) {
     }
 }
 
+/// A caller that cannot wait leaves the fill or the release to arrive by itself.
+fn after_load(call: &mut Call, returned: Option<Returned>, values: &mut dyn Values) -> Phase {
+    let Some(Returned { failed, at_once }) = returned else {
+        return phase::fail(call, Some(Shed::LoadTimeout));
+    };
+    let phase =
+        if failed { phase::fail(call, None) } else { Phase::Fill(phase::fill(call, values)) };
+    match at_once {
+        false => phase,
+        true if failed && phase::serve_unchecked(call, values) => Phase::Done(Outcome::Served),
+        true => Phase::Done(Outcome::Loaded),
+    }
+}
+
 impl Driver {
     pub(super) fn probed() -> Self {
         Self(State::Probed)
     }
 
-    pub(crate) const fn uncached() -> Self {
+    pub(super) fn uncached() -> Self {
         Self(State::Loading(None))
     }
 
@@ -89,8 +103,12 @@ impl Driver {
         })
     }
 
-    /// Ready with true when the body has to run, and with false when the call is done.
-    pub(crate) fn poll(&mut self, cx: &mut Context<'_>, values: &mut dyn Values) -> Poll<bool> {
+    /// Goes as far as it can without the body. Ready with true if that has to run.
+    pub(crate) fn poll_lookup(
+        &mut self,
+        cx: &mut Context<'_>,
+        values: &mut dyn Values,
+    ) -> Poll<bool> {
         loop {
             let (mut call, mut phase) = match &mut self.0 {
                 State::Probed => return Poll::Pending,
@@ -105,58 +123,32 @@ impl Driver {
         }
     }
 
-    /// Ready when the body is, or when it has outlasted its time and must be dropped.
-    pub(crate) fn poll_body(
-        &mut self,
-        cx: &mut Context<'_>,
-        body: &mut dyn FnMut(&mut Context<'_>) -> Poll<()>,
-    ) -> Poll<()> {
-        let mut body = |cx: &mut Context<'_>| stacker::maybe_grow(STACK.0, STACK.1, || body(cx));
-        let State::Loading(Some(call)) = &mut self.0 else { return body(cx) };
-        if let Err(why) = ready!(phase::poll_load(call, cx, &mut body)) {
-            self.after_load(|call| phase::fail(call, Some(why)));
+    /// Ready when the call is done.
+    pub(crate) fn poll(&mut self, cx: &mut Context<'_>, loader: &mut dyn Loader) -> Poll<()> {
+        while ready!(self.poll_lookup(cx, loader.values())) {
+            let mut body = |cx: &mut Context<'_>, missing: Option<Missing<'_>>| {
+                stacker::maybe_grow(STACK.0, STACK.1, || loader.poll_body(cx, missing))
+            };
+            let State::Loading(Some(call)) = &mut self.0 else { return body(cx, None).map(drop) };
+            let returned =
+                ready!(phase::poll_load(call, cx, |cx, missing| body(cx, Some(missing))));
+            loader.drop_body();
+            let phase = after_load(call, returned, loader.values());
+            if let State::Loading(Some(call)) = std::mem::replace(&mut self.0, State::Probed) {
+                *self = Self::at(call, phase);
+            }
         }
         Poll::Ready(())
-    }
-
-    /// The body has put its results in `values`.
-    pub(crate) fn succeed(&mut self, values: &dyn Values) {
-        self.after_load(|call| Phase::Fill(phase::fill(call, values)));
-    }
-
-    /// The body has returned an error.
-    pub(crate) fn fail(&mut self) {
-        self.after_load(|call| phase::fail(call, None));
-    }
-
-    /// As [`fail`](Self::fail), for a caller that cannot wait. Returns whether stale values have
-    /// been put in `values`.
-    pub(crate) fn fail_at_once(&mut self, values: &mut dyn Values) -> bool {
-        let State::Loading(Some(call)) = &mut self.0 else { return false };
-        phase::fail(call, None);
-        phase::serve_unchecked(call, values)
-    }
-
-    fn after_load(&mut self, next: impl FnOnce(&mut Call) -> Phase) {
-        let done = State::Done(None, Outcome::Loaded);
-        if let State::Loading(Some(mut call)) = std::mem::replace(&mut self.0, done) {
-            let phase = next(&mut call);
-            *self = Self::at(call, phase);
-        }
     }
 
     pub(crate) fn outcome(&self) -> Outcome {
         if let State::Done(_, outcome) = self.0 { outcome } else { Outcome::Loaded }
     }
 
-    pub(crate) fn is_uncached(&self) -> bool {
-        matches!(self.0, State::Loading(None))
-    }
-
-    /// The places of the ids that the body has to load. `None` is all of them.
-    pub(crate) fn missing(&self) -> Option<Vec<usize>> {
+    /// `None` for an uncached call, which loads every id.
+    pub(crate) fn missing(&self) -> Option<Missing<'_>> {
         let State::Loading(Some(call)) = &self.0 else { return None };
-        Some(call.missing().map(|item| item.place).collect())
+        Some(Missing(&call.items))
     }
 
     /// Splits off the items that are due as a call of their own, unless this process is already

@@ -23,7 +23,7 @@ use std::sync::Arc;
 use tokio::time::{Instant, timeout_at};
 
 pub(crate) use self::by_name::{invalidation_of_key, invalidation_of_name, invalidation_of_tag};
-pub use self::driver::Driver;
+pub(crate) use self::driver::Driver;
 pub(crate) use self::driver::Outcome;
 pub(crate) use self::functions::Function;
 use self::functions::Functions;
@@ -32,7 +32,8 @@ pub use self::inspect::{EntryState, Inspection};
 pub(crate) use self::invocation::Entries;
 pub use self::invocation::{Details, Invocation};
 pub(crate) use self::probe::{RefreshRequest, probe};
-pub(crate) use self::values::{Keep, Loaded, Values};
+pub use self::values::Missing;
+pub(crate) use self::values::{Keep, Loaded, Loader, Returned, Values};
 use crate::model::error::Error;
 use crate::model::settings::Settings;
 use crate::services::bloom::Filters;

@@ -2,12 +2,14 @@
 
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 
-use super::{Driver, Engine, Entries, Invocation, Keep, Loaded, Outcome, Values};
+use super::{
+    Driver, Engine, Entries, Invocation, Keep, Loaded, Loader, Missing, Outcome, Returned, Values,
+};
 use crate::model::codec::{self, Body, Limits};
 use crate::model::policy::Policy;
 use crate::model::settings::Settings;
@@ -24,13 +26,31 @@ static SITE: Site = Site::new(Policy {
     ..Policy::DEFAULT
 });
 
-impl Values for [String; 2] {
+/// A function of two ids. Its body waits until it is given a result.
+#[derive(Default)]
+struct Rows([String; 2], Option<Result<&'static str, ()>>);
+
+impl Loader for Rows {
+    fn values(&mut self) -> &mut dyn Values {
+        self
+    }
+
+    fn poll_body(&mut self, _: &mut Context<'_>, missing: Option<Missing<'_>>) -> Poll<Returned> {
+        let Some(result) = self.1 else { return Poll::Pending };
+        missing.unwrap().places().for_each(|at| self.0[at] = result.unwrap_or_default().into());
+        Poll::Ready(Returned { failed: result.is_err(), at_once: false })
+    }
+
+    fn drop_body(&mut self) {}
+}
+
+impl Values for Rows {
     fn decode(&mut self, place: usize, body: Option<&Body>, limits: Limits) -> bool {
-        body.and_then(|body| codec::decode(body, limits)).map(|it| self[place] = it).is_some()
+        body.and_then(|body| codec::decode(body, limits)).map(|it| self.0[place] = it).is_some()
     }
 
     fn encode(&self, place: usize, limits: Limits) -> Loaded {
-        Loaded::Value(codec::encode(&self[place], None, limits).unwrap(), Keep::AsUsual)
+        Loaded::Value(codec::encode(&self.0[place], None, limits).unwrap(), Keep::AsUsual)
     }
 
     fn copy(&self, _: usize) -> (AnyValue, usize) {
@@ -38,7 +58,7 @@ impl Values for [String; 2] {
     }
 }
 
-struct Caller(Driver, [String; 2]);
+struct Caller(Driver, Rows);
 
 impl Caller {
     fn new(engine: &Arc<Engine>, places: &[usize]) -> Self {
@@ -46,25 +66,24 @@ impl Caller {
             TypeNames { item: "row", closure: "row", type_args: &[], output: "", value: "" };
         let call = Invocation { site: &SITE, names, engine: Some(engine), wanted: true, ttl: TTL };
         let entries = Entries { places, key: &|place, key| key.arg(&place), details: &|_, _| () };
-        let mut values = <[String; 2]>::default();
+        let mut values = Rows::default();
         Self(call.start(&entries, &mut values), values)
     }
 
     /// Whether the body has to run; `None` if the call is waiting.
     fn must_load(&mut self) -> Option<bool> {
-        poll_fn(|cx| self.0.poll(cx, &mut self.1)).now_or_never()
+        poll_fn(|cx| self.0.poll_lookup(cx, &mut self.1)).now_or_never()
     }
 
-    fn load(&mut self, value: &str) {
-        assert_eq!(self.must_load(), Some(true));
-        self.0.missing().unwrap().into_iter().for_each(|place| self.1[place] = value.into());
-        self.0.succeed(&self.1);
-        assert_eq!(self.finish().0, Outcome::Loaded);
+    /// What the caller gets, and its first value, if its body would return this.
+    async fn finish(&mut self, body: Option<Result<&'static str, ()>>) -> (Outcome, &str) {
+        self.1.1 = body;
+        poll_fn(|cx| self.0.poll(cx, &mut self.1)).await;
+        (self.0.outcome(), &self.1.0[0])
     }
 
-    fn finish(&mut self) -> (Outcome, &str) {
-        assert_eq!(self.must_load(), Some(false));
-        (self.0.outcome(), &self.1[0])
+    async fn load(&mut self, value: &'static str) {
+        assert_eq!(self.finish(Some(Ok(value))).await.0, Outcome::Loaded);
     }
 }
 
@@ -75,10 +94,10 @@ fn engine() -> Arc<Engine> {
 #[tokio::test(start_paused = true)]
 async fn a_batch_loads_only_what_is_not_stored() {
     let engine = engine();
-    Caller::new(&engine, &[0]).load("first");
+    Caller::new(&engine, &[0]).load("first").await;
     let mut batch = Caller::new(&engine, &[0, 1]);
-    batch.load("second");
-    assert_eq!(batch.1, ["first", "second"]);
+    batch.load("second").await;
+    assert_eq!(batch.1.0, ["first", "second"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -90,8 +109,8 @@ async fn a_follower_takes_over_from_a_cancelled_leader_and_serves_the_rest() {
         [Some(true), None, None]
     );
     drop(first);
-    second.load("second");
-    assert_eq!(third.finish(), (Outcome::Served, "second"));
+    second.load("second").await;
+    assert_eq!(third.finish(None).await, (Outcome::Served, "second"));
 }
 
 #[tokio::test(start_paused = true)]
@@ -100,20 +119,18 @@ async fn an_invalidation_during_a_load_fences_its_fill() {
     let mut overtaken = Caller::new(&engine, &[0]);
     assert_eq!(overtaken.must_load(), Some(true));
     super::invalidation_of_name(&engine, "row").unwrap().flush().await.unwrap();
-    Caller::new(&engine, &[0]).load("new");
-    overtaken.load("old");
-    assert_eq!(Caller::new(&engine, &[0]).finish(), (Outcome::Served, "new"));
+    Caller::new(&engine, &[0]).load("new").await;
+    overtaken.load("old").await;
+    assert_eq!(Caller::new(&engine, &[0]).finish(None).await, (Outcome::Served, "new"));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_failed_load_gives_a_stale_value_and_one_that_hangs_with_none_is_shed() {
     let engine = engine();
-    Caller::new(&engine, &[0]).load("old");
+    Caller::new(&engine, &[0]).load("old").await;
     tokio::time::advance(TTL).await;
     let [mut failing, mut hanging] = [0, 1].map(|place| Caller::new(&engine, &[place]));
     assert_eq!([failing.must_load(), hanging.must_load()], [Some(true); 2]);
-    failing.0.fail();
-    assert_eq!(failing.finish(), (Outcome::Served, "old"));
-    poll_fn(|cx| hanging.0.poll_body(cx, &mut |_| Poll::Pending)).await;
-    assert_eq!(hanging.finish().0, Outcome::Shed(Shed::LoadTimeout));
+    assert_eq!(failing.finish(Some(Err(()))).await, (Outcome::Served, "old"));
+    assert_eq!(hanging.finish(None).await.0, Outcome::Shed(Shed::LoadTimeout));
 }

@@ -1,7 +1,9 @@
-//! How the engine sees a function's values, without knowing their type.
+//! How the engine sees a function's values and its body, without knowing their types.
 
+use std::task::{Context, Poll};
 use std::time::Duration;
 
+use super::item::Item;
 use crate::model::codec::{Body, Limits, Unstorable};
 use crate::services::near::AnyValue;
 
@@ -14,6 +16,34 @@ pub(crate) trait Values {
 
     /// A clone for the near tier, and its size in bytes.
     fn copy(&self, place: usize) -> (AnyValue, usize);
+}
+
+/// A function whose body has been made.
+pub(crate) trait Loader {
+    fn values(&mut self) -> &mut dyn Values;
+
+    /// Polls the body, and at its end puts its results among the values. An uncached call has no
+    /// `missing`, and keeps its output whole.
+    fn poll_body(&mut self, cx: &mut Context<'_>, missing: Option<Missing<'_>>) -> Poll<Returned>;
+
+    fn drop_body(&mut self);
+}
+
+/// What a body has returned.
+pub(crate) struct Returned {
+    pub(crate) failed: bool,
+    /// Whether the output cannot be kept across an await, and must go to the caller now.
+    pub(crate) at_once: bool,
+}
+
+/// The ids that the body has to load.
+#[derive(Clone, Copy)]
+pub struct Missing<'a>(pub(super) &'a [Item]);
+
+impl Missing<'_> {
+    pub(crate) fn places(self) -> impl Iterator<Item = usize> {
+        self.0.iter().filter(|item| item.is_missing()).map(|item| item.place)
+    }
 }
 
 /// The result of a load for one key.

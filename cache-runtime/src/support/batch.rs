@@ -8,8 +8,8 @@ use super::Rules;
 use super::detect::Hold;
 use super::returns::Returns;
 use super::rows::{IdText, Rows, id_text};
-use super::typed_call::{Results, TypedCall};
-use crate::engine::{Details, Driver, Entries, Invocation, Loaded, Values};
+use super::typed_call::{Results, TypedCall, Unanswered};
+use crate::engine::{Details, Entries, Invocation, Loaded, Missing, Values};
 use crate::model::codec::{Body, Limits, Unstorable};
 use crate::model::key::KeyWriter;
 use crate::services::near::AnyValue;
@@ -66,8 +66,10 @@ impl<K: Returns, Id: Clone, Label, Row, H: Hold<K::Output>> TypedCall<Batch<K, I
     /// The ids to hand to the body.
     pub fn missing<I: FromIterator<Id>>(&self) -> I {
         let ids = &self.results.rows.ids;
-        let places = self.driver.missing().unwrap_or_else(|| (0..ids.len()).collect());
-        places.into_iter().map(|place| ids[place].clone()).collect()
+        match self.driver.missing() {
+            Some(missing) => missing.places().map(|place| ids[place].clone()).collect(),
+            None => ids.iter().cloned().collect(),
+        }
     }
 }
 
@@ -91,15 +93,13 @@ impl<K: Returns, Id, Label, Row> Values for Batch<K, Id, Label, Row> {
 impl<K: Returns, Id: Clone, Label, Row> Results for Batch<K, Id, Label, Row> {
     type Output = K::Output;
 
-    fn accept(
-        &mut self,
-        output: K::Output,
-        driver: &Driver,
-    ) -> Result<Option<K::Output>, K::Output> {
+    fn accept(&mut self, output: K::Output, missing: Missing<'_>) -> Option<(K::Output, bool)> {
         let Self { rows, found, doubtful, extra, .. } = self;
-        let (loaded, missing) = (K::split(output)?, driver.missing().unwrap_or_default());
-        let mut matcher = Matcher::default();
-        for place in missing {
+        let (mut loaded, mut matcher) = (None, Matcher::default());
+        if let Some(failure) = K::split(output, &mut loaded) {
+            return Some((failure, true));
+        }
+        for place in missing.places() {
             found[place] = None;
             matcher.ask(id_text(|writer| (rows.write_id)(&rows.ids[place], writer)), place);
         }
@@ -111,10 +111,10 @@ impl<K: Returns, Id: Clone, Label, Row> Results for Batch<K, Id, Label, Row> {
         };
         loaded.into_iter().for_each(|loaded| (rows.for_each)(loaded, &mut take));
         *doubtful = matcher.doubtful();
-        Ok(None)
+        None
     }
 
-    fn assemble(&mut self) -> Option<K::Output> {
+    fn assemble(&mut self) -> Result<K::Output, Unanswered> {
         // A list first, so that a map knows its size.
         let mut all = Vec::with_capacity(self.found.len());
         let found = self.rows.ids.iter().zip(&mut self.found);

@@ -70,10 +70,9 @@ impl Invalidates {
         output: K::Output,
         on_ok: impl FnOnce(&mut Self, &K::Value),
     ) -> K::Output {
-        match K::split(output) {
-            Ok(value) => K::rejoin(value.inspect(|value| on_ok(self, value))),
-            Err(failure) => failure,
-        }
+        let mut value = None;
+        K::split(output, &mut value)
+            .unwrap_or_else(|| K::rejoin(value.inspect(|it| on_ok(self, it))))
     }
 
     /// Not an `async fn`, whose future would hold `output` and so be `Send` only if that is.
@@ -83,10 +82,11 @@ impl Invalidates {
         _: H,
         output: K::Output,
     ) -> Result<impl Future<Output = K::Output>, K::Output> {
-        let kept = match K::split(output) {
-            Ok(value) => Ok(value),
+        let mut value = None;
+        let kept = match K::split(output, &mut value) {
+            None => Ok(value),
             // An error that cannot wait is returned at once, and dropping `self` queues the rest.
-            Err(failure) => Err(H::hold(failure)?),
+            Some(failure) => Err(H::hold(failure)?),
         };
         let invalidations = self.take(kept.is_err() || self.uncommitted);
         Ok(async move {

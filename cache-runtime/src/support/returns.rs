@@ -2,21 +2,23 @@
 
 use std::marker::PhantomData;
 
+use super::Unanswered;
+
 /// A marker for a return type, which knows where in it the value is.
 pub trait Returns: Copy {
     type Output;
     type Value;
     const HAS_ABSENT: bool;
 
-    /// The value, `None` for an absence, or the failure untouched.
-    fn split(output: Self::Output) -> Result<Option<Self::Value>, Self::Output>;
+    /// Puts the value, or `None` for an absence, in `value`. A failure comes back untouched.
+    fn split(output: Self::Output, value: &mut Option<Self::Value>) -> Option<Self::Output>;
 
-    /// `None` if the type has no way to say "absent".
-    fn join(value: Option<Self::Value>) -> Option<Self::Output>;
+    /// Fails for an absence, if the type has no way to express one.
+    fn join(value: Option<Self::Value>) -> Result<Self::Output, Unanswered>;
 
     /// Undoes a `split`.
     fn rejoin(value: Option<Self::Value>) -> Self::Output {
-        Self::join(value).expect("what was split can be joined")
+        Self::join(value).unwrap_or_else(|_| unreachable!("what was split can be joined"))
     }
 }
 
@@ -54,60 +56,41 @@ impl<R, const OPTIONAL: bool, const FALLIBLE: bool> Clone for ReturnKind<R, OPTI
 
 impl<R, const OPTIONAL: bool, const FALLIBLE: bool> Copy for ReturnKind<R, OPTIONAL, FALLIBLE> {}
 
-impl<T> Returns for ReturnKind<T, false, false> {
-    type Output = T;
-    type Value = T;
-    const HAS_ABSENT: bool = false;
+/// Each row gives the type, how it holds a value `$value`, and how it holds an absence if it can.
+macro_rules! return_kinds {
+    ($value:ident; $(<$($param:ident),*> $output:ty, $optional:literal, $fallible:literal: [$($present:tt)*] $([$($absent:tt)*])?;)*) => {$(
+        #[allow(unreachable_patterns)]
+        impl<$($param),*> Returns for ReturnKind<$output, $optional, $fallible> {
+            type Output = $output;
+            type Value = T;
+            const HAS_ABSENT: bool = $optional;
 
-    fn split(output: T) -> Result<Option<T>, T> {
-        Ok(Some(output))
-    }
+            fn split(output: $output, into: &mut Option<T>) -> Option<$output> {
+                *into = match output {
+                    $($present)* => Some($value),
+                    $($($absent)* => None,)?
+                    failure => return Some(failure),
+                };
+                None
+            }
 
-    fn join(value: Option<T>) -> Option<T> {
-        value
-    }
+            fn join(value: Option<T>) -> Result<$output, Unanswered> {
+                match value {
+                    Some($value) => Ok($($present)*),
+                    $(None => Ok($($absent)*),)?
+                    None => Err(Unanswered::Absent),
+                }
+            }
+        }
+    )*};
 }
 
-impl<T> Returns for ReturnKind<Option<T>, true, false> {
-    type Output = Option<T>;
-    type Value = T;
-    const HAS_ABSENT: bool = true;
-
-    fn split(output: Option<T>) -> Result<Option<T>, Option<T>> {
-        Ok(output)
-    }
-
-    fn join(value: Option<T>) -> Option<Option<T>> {
-        Some(value)
-    }
-}
-
-impl<T, E> Returns for ReturnKind<Result<T, E>, false, true> {
-    type Output = Result<T, E>;
-    type Value = T;
-    const HAS_ABSENT: bool = false;
-
-    fn split(output: Self::Output) -> Result<Option<T>, Self::Output> {
-        output.map(Some).map_err(Err)
-    }
-
-    fn join(value: Option<T>) -> Option<Self::Output> {
-        value.map(Ok)
-    }
-}
-
-impl<T, E> Returns for ReturnKind<Result<Option<T>, E>, true, true> {
-    type Output = Result<Option<T>, E>;
-    type Value = T;
-    const HAS_ABSENT: bool = true;
-
-    fn split(output: Self::Output) -> Result<Option<T>, Self::Output> {
-        output.map_err(Err)
-    }
-
-    fn join(value: Option<T>) -> Option<Self::Output> {
-        Some(Ok(value))
-    }
+return_kinds! {
+    value;
+    <T> T, false, false: [value];
+    <T> Option<T>, true, false: [Some(value)] [None];
+    <T, E> Result<T, E>, false, true: [Ok(value)];
+    <T, E> Result<Option<T>, E>, true, true: [Ok(Some(value))] [Ok(None)];
 }
 
 #[diagnostic::do_not_recommend]

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::Detect;
 use crate::engine::{Keep, Loaded};
-use crate::model::codec::{self, Body, Limits, Unstorable};
+use crate::model::codec::{self, Body, Limits, Same, Unstorable};
 use crate::services::near::AnyValue;
 
 #[diagnostic::on_unimplemented(
@@ -30,27 +30,23 @@ pub trait NearValue: Clone + Send + Sync + 'static {}
 #[diagnostic::do_not_recommend]
 impl<T: Clone + Send + Sync + 'static> NearValue for T {}
 
-type Same<T> = Option<fn(&T, &T) -> bool>;
-
 /// The serde impls are held as pointers, so that a type without them is one error and not several.
 pub struct Rules<T> {
-    encode: fn(&T, Same<T>, Limits) -> Result<Body, Unstorable>,
+    encode: Encode<T>,
     decode: fn(&Body, Limits) -> Option<T>,
-    same: Same<T>,
+    same: Option<Same<T>>,
     store_if: Option<fn(&T) -> bool>,
     ttl_from: Option<fn(&T) -> Duration>,
     near: Option<Copier<T>>,
 }
 
-struct Copier<T> {
-    copy: fn(&T) -> AnyValue,
-    clone_into: fn(&dyn Any, &mut Option<T>) -> bool,
-    heap_size: fn(&T) -> usize,
-}
+type Encode<T> = fn(&T, Option<Same<T>>, Limits) -> Result<Body, Unstorable>;
+/// How to clone a value into the near tier, how to clone it out, and how to weigh it.
+type Copier<T> = (fn(&T) -> AnyValue, fn(&dyn Any, &mut Option<T>) -> bool, fn(&T) -> usize);
 
 impl<T> Rules<T> {
     #[inline]
-    pub fn new(_: &Detect<T>, same: Same<T>) -> Self
+    pub fn new(_: &Detect<T>, same: Option<Same<T>>) -> Self
     where
         T: Storable,
     {
@@ -73,7 +69,7 @@ impl<T> Rules<T> {
         T: NearValue,
     {
         let copy = |value: &T| Some(Box::new(value.clone()) as _);
-        Self { near: Some(Copier { copy, clone_into, heap_size }), ..self }
+        Self { near: Some((copy, clone_into, heap_size)), ..self }
     }
 
     pub(super) fn has_near(&self) -> bool {
@@ -106,12 +102,11 @@ impl<T> Rules<T> {
     }
 
     pub(super) fn copy(&self, value: &Option<T>) -> (AnyValue, usize) {
-        match (value, &self.near) {
-            (Some(value), Some(near)) => {
-                ((near.copy)(value), size_of::<T>() + (near.heap_size)(value))
-            }
-            _ => (None, 0),
-        }
+        let (Some(value), Some((copy, _, heap_size))) = (value, self.near) else {
+            return (None, 0);
+        };
+        let size = size_of::<T>() + heap_size(value);
+        (copy(value), size)
     }
 
     /// Returns whether the near copy will do.
@@ -123,7 +118,7 @@ impl<T> Rules<T> {
         value: &mut Option<T>,
     ) -> bool {
         match (copy, &self.near) {
-            (Some(copy), Some(near)) => (near.clone_into)(&**copy, value),
+            (Some(copy), Some((_, clone_into, _))) => clone_into(&**copy, value),
             _ => takes_absent,
         }
     }
@@ -134,14 +129,6 @@ impl<T> Rules<T> {
 fn clone_into<T: Clone + 'static>(copy: &dyn Any, value: &mut Option<T>) -> bool {
     copy.downcast_ref::<T>().map(|copy| *value = Some(copy.clone())).is_some()
 }
-
-impl<T> Clone for Copier<T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<T> Copy for Copier<T> {}
 
 impl<T> Clone for Rules<T> {
     fn clone(&self) -> Self {

@@ -3,8 +3,8 @@
 use super::Rules;
 use super::detect::Hold;
 use super::returns::{HasAbsent, HasError, Returns};
-use super::typed_call::{Results, TypedCall};
-use crate::engine::{Details, Driver, Entries, Invocation, Loaded, Values};
+use super::typed_call::{Results, TypedCall, Unanswered};
+use crate::engine::{Details, Entries, Invocation, Loaded, Missing, Values};
 use crate::model::codec::{Body, Limits};
 use crate::model::key::KeyWriter;
 use crate::services::near::AnyValue;
@@ -22,16 +22,15 @@ impl<K: Returns> Single<K> {
         Self { rules, null_if, value: None }
     }
 
-    /// Returns whether a near copy has been taken, for [`take`](Self::take).
+    /// Returns whether a near copy has been taken, for [`answer`](Self::answer).
     #[inline(always)]
     pub fn find_near(&mut self, invocation: &Invocation<'_>, key: impl Fn(&mut KeyWriter)) -> bool {
         let takes_absent = self.takes_absent();
         invocation.near_copy(key, |copy| self.rules.clone_into(copy, takes_absent, &mut self.value))
     }
 
-    /// `None` for an absence that `null_as` has to answer.
     #[inline]
-    pub fn take(&mut self) -> Option<K::Output> {
+    pub fn answer(&mut self) -> Result<K::Output, Unanswered> {
         K::join(self.value.take())
     }
 
@@ -69,18 +68,14 @@ impl<K: Returns> Values for Single<K> {
 impl<K: Returns> Results for Single<K> {
     type Output = K::Output;
 
-    fn accept(&mut self, output: K::Output, _: &Driver) -> Result<Option<K::Output>, K::Output> {
-        let (value, absence) = match (K::split(output), self.null_if) {
-            (Ok(value), _) => (value, None),
-            (Err(error), Some(null_if)) if null_if(&error) => (None, Some(error)),
-            (Err(failure), _) => return Err(failure),
-        };
-        self.value = value;
-        Ok(absence)
+    fn accept(&mut self, output: K::Output, _: Missing<'_>) -> Option<(K::Output, bool)> {
+        let error = K::split(output, &mut self.value)?;
+        let failed = !matches!(self.null_if, Some(null_if) if null_if(&error));
+        Some((error, failed))
     }
 
-    fn assemble(&mut self) -> Option<K::Output> {
-        self.take()
+    fn assemble(&mut self) -> Result<K::Output, Unanswered> {
+        self.answer()
     }
 
     fn emptied(&self) -> Self {

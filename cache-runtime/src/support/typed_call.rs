@@ -6,7 +6,7 @@ use std::task::{self, Poll, ready};
 
 use super::detect::Hold;
 use crate::engine::context::Context;
-use crate::engine::{Driver, Outcome, Values};
+use crate::engine::{Driver, Loader, Missing, Outcome, Returned, Values};
 use crate::model::shed::Shed;
 
 /// A function's output, taken apart into one value for each entry.
@@ -14,16 +14,15 @@ use crate::model::shed::Shed;
 pub trait Results: Values {
     type Output;
 
-    /// Takes the body's values. An output that they cannot stand for comes back: as `Ok` if it is
-    /// an absence by `null_if`, and as `Err` if it is a failure.
+    /// Takes the body's values. An output that they cannot stand for comes back, with whether it
+    /// is a failure rather than an absence by `null_if`.
     fn accept(
         &mut self,
         output: Self::Output,
-        driver: &Driver,
-    ) -> Result<Option<Self::Output>, Self::Output>;
+        missing: Missing<'_>,
+    ) -> Option<(Self::Output, bool)>;
 
-    /// `None` for an absence that the output type cannot express.
-    fn assemble(&mut self) -> Option<Self::Output>;
+    fn assemble(&mut self) -> Result<Self::Output, Unanswered>;
 
     /// The same, with no values yet.
     fn emptied(&self) -> Self;
@@ -38,62 +37,28 @@ pub struct TypedCall<R: Results, H: Hold<R::Output>> {
 
 /// Why a call has no output of its own.
 pub enum Unanswered {
-    /// For `null_as` to answer.
+    /// An absence that the output type cannot express, for `null_as` to answer.
     Absent,
     /// For `fallback` to answer.
     Shed(Shed),
 }
 
 impl<R: Results, H: Hold<R::Output>> TypedCall<R, H> {
-    /// Returns true when the body has to run, and false when the call is done.
-    pub fn advance(&mut self) -> impl Future<Output = bool> {
-        poll_fn(|cx| self.driver.poll(cx, &mut self.results))
+    /// Returns whether the body has to run. Only a function that needs its arguments if it does
+    /// not, or that makes its body from the missing ids, has to ask before [`run`](Self::run).
+    pub fn look_up(&mut self) -> impl Future<Output = bool> {
+        poll_fn(|cx| self.driver.poll_lookup(cx, &mut self.results))
     }
 
-    /// Runs the body. Returns the output if it must go to the caller at once.
-    pub fn load<F: Future<Output = R::Output>>(
-        &mut self,
-        mut body: Pin<&mut F>,
-    ) -> impl Future<Output = Option<R::Output>> {
-        poll_fn(move |cx| {
-            let mut output = None;
-            ready!(self.driver.poll_body(cx, &mut |cx: &mut task::Context<'_>| {
-                output = Some(ready!(body.as_mut().poll(cx)));
-                Poll::Ready(())
-            }));
-            Poll::Ready(match output {
-                Some(output) if !self.driver.is_uncached() => self.loaded(output),
-                uncached_or_timed_out => uncached_or_timed_out,
-            })
-        })
-    }
-
-    fn loaded(&mut self, output: R::Output) -> Option<R::Output> {
-        let (failed, output) = match self.results.accept(output, &self.driver) {
-            Ok(absence) => {
-                self.driver.succeed(&self.results);
-                (false, absence?)
-            }
-            Err(failure) => (true, failure),
-        };
-        match H::hold(output) {
-            Ok(held) => self.held = Some(held),
-            Err(_) if failed && self.driver.fail_at_once(&mut self.results) => {
-                return self.results.assemble();
-            }
-            Err(output) => return Some(output),
-        }
-        if failed {
-            self.driver.fail();
-        }
-        None
+    pub fn run<'a, F>(&'a mut self, body: Pin<&'a mut Option<F>>) -> Run<'a, R, H, F> {
+        Run { call: self, body }
     }
 
     pub fn answer(&mut self) -> Result<R::Output, Unanswered> {
-        match (self.driver.outcome(), self.held.take()) {
-            (Outcome::Shed(why), _) => Err(Unanswered::Shed(why)),
-            (Outcome::Loaded, Some(held)) => Ok(H::release(held)),
-            _ => self.results.assemble().ok_or(Unanswered::Absent),
+        match self.driver.outcome() {
+            Outcome::Shed(why) => Err(Unanswered::Shed(why)),
+            Outcome::Loaded if let Some(held) = self.held.take() => Ok(H::release(held)),
+            _ => self.results.assemble(),
         }
     }
 
@@ -104,6 +69,69 @@ impl<R: Results, H: Hold<R::Output>> TypedCall<R, H> {
             results: self.results.emptied(),
             held: None,
         })
+    }
+}
+
+/// The rest of a call, with its body.
+pub struct Run<'a, R: Results, H: Hold<R::Output>, F> {
+    call: &'a mut TypedCall<R, H>,
+    body: Pin<&'a mut Option<F>>,
+}
+
+/// What the driver is lent for one poll.
+struct Polling<'a, R: Results, H: Hold<R::Output>, F> {
+    results: &'a mut R,
+    held: &'a mut Option<H::Held>,
+    body: Pin<&'a mut Option<F>>,
+    /// An output that must not outlast this poll.
+    output: Option<R::Output>,
+}
+
+impl<R: Results, H: Hold<R::Output>, F: Future<Output = R::Output>> Future for Run<'_, R, H, F> {
+    type Output = Result<R::Output, Unanswered>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Self::Output> {
+        let Self { call, body } = self.get_mut();
+        let TypedCall { driver, results, held } = call;
+        let mut lent = Polling::<R, H, F> { results, held, body: body.as_mut(), output: None };
+        ready!(driver.poll(cx, &mut lent));
+        Poll::Ready(match (lent.output, driver.outcome()) {
+            (Some(output), Outcome::Loaded) => Ok(output),
+            _ => call.answer(),
+        })
+    }
+}
+
+impl<R: Results, H: Hold<R::Output>, F: Future<Output = R::Output>> Loader
+    for Polling<'_, R, H, F>
+{
+    fn values(&mut self) -> &mut dyn Values {
+        self.results
+    }
+
+    fn poll_body(
+        &mut self,
+        cx: &mut task::Context<'_>,
+        missing: Option<Missing<'_>>,
+    ) -> Poll<Returned> {
+        let Some(body) = self.body.as_mut().as_pin_mut() else { return Poll::Pending };
+        let (output, mut failed) = (ready!(body.poll(cx)), false);
+        let Some(missing) = missing else {
+            self.output = Some(output);
+            return Poll::Ready(Returned { failed, at_once: true });
+        };
+        if let Some((output, is_failure)) = self.results.accept(output, missing) {
+            failed = is_failure;
+            match H::hold(output) {
+                Ok(held) => *self.held = Some(held),
+                Err(output) => self.output = Some(output),
+            }
+        }
+        Poll::Ready(Returned { failed, at_once: self.output.is_some() })
+    }
+
+    fn drop_body(&mut self) {
+        self.body.set(None);
     }
 }
 

@@ -12,7 +12,7 @@ use tracing::Span;
 use super::{Phase, join, lease};
 use crate::engine::call::{Call, Purpose};
 use crate::engine::context::{Context, Parent};
-use crate::model::shed::Shed;
+use crate::engine::{Missing, Returned};
 use crate::services::counters::Count;
 use crate::services::flight::Moment;
 use crate::services::limits::{Admission, Waiter};
@@ -77,23 +77,25 @@ pub(super) fn stale_stamp(call: &Call) -> u64 {
     })
 }
 
+/// `None` if the body has outlasted its time.
 pub(in crate::engine) fn poll_load(
     call: &mut Call,
     cx: &mut task::Context<'_>,
-    body: &mut dyn FnMut(&mut task::Context<'_>) -> Poll<()>,
-) -> Poll<Result<(), Shed>> {
-    let Some(load) = &mut call.load else { return body(cx).map(Ok) };
+    body: impl FnOnce(&mut task::Context<'_>, Missing<'_>) -> Poll<Returned>,
+) -> Poll<Option<Returned>> {
+    let Some(load) = &mut call.load else { return Poll::Ready(None) };
     let context =
         Context { parent: Some(load.parent.clone()), refresh: None, ..Context::current() };
-    if load.span.in_scope(|| context.enter(|| body(cx))).is_ready() {
-        return Poll::Ready(Ok(()));
+    let polled = load.span.in_scope(|| context.enter(|| body(cx, Missing(&call.items))));
+    if polled.is_ready() {
+        return polled.map(Some);
     }
     let mut supervisor = load.supervisor.take().unwrap_or_else(|| supervise(call));
     let timed_out = supervisor.poll_unpin(cx);
     if let Some(load) = &mut call.load {
         load.supervisor = Some(supervisor);
     }
-    timed_out.map(|()| Err(Shed::LoadTimeout))
+    timed_out.map(|()| None)
 }
 
 /// Renews the leases, and ends when the load has run out of time.

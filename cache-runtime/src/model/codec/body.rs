@@ -5,42 +5,82 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use bytes::Bytes;
 use rmp_serde::config::{DefaultConfig, HumanReadableConfig};
+use rmp_serde::decode::Error::InvalidMarkerRead;
 use rmp_serde::decode::ReadRefReader;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::outline::outline;
-use super::wrappers::Counted;
-use super::{Body, Limits, Unstorable, compress, nesting};
+use super::nesting::Counted;
+use super::outline::{Digest, Walk, outline};
+use super::{Body, Limits, Unstorable, compress};
 
-/// Encodes `value`, and proves that [`decode`] gives it back.
-///
-/// `same` is the type's equality, if it has one. Only that can notice a `#[serde(skip)]` field.
+type Reader<'a> =
+    rmp_serde::Deserializer<ReadRefReader<'a, [u8]>, HumanReadableConfig<DefaultConfig>>;
+/// A type's equality.
+pub(crate) type Same<T> = fn(&T, &T) -> bool;
+
+/// Encodes `value`, and proves that [`decode`] gives it back. Only `same` can notice a
+/// `#[serde(skip)]` field.
 pub(crate) fn encode<T: Serialize + DeserializeOwned>(
     value: &T,
-    same: Option<fn(&T, &T) -> bool>,
+    same: Option<Same<T>>,
     limits: Limits,
 ) -> Result<Body, Unstorable> {
-    let reads_back = |plain: &[u8], outline| match (read::<T>(plain, outline, limits), same) {
-        // A value that holds a NaN equals nothing, so equality says nothing about its copy.
-        (Some(copy), Some(same)) => same(value, &copy) || !same(value, value),
-        (copy, _) => copy.is_some(),
-    };
-    let outline = || outline(value, limits.max_depth, Some(limits.max_bytes));
-    encode_erased(value, &outline, &reads_back, limits)
+    encode_erased(value, &mut Decoded { value: None, original: Some(value), same }, limits)
 }
 
-/// The part of [`encode`] that is compiled once. Only a fill pays for its dynamic calls.
+/// The value in `body`, or `None` unless it is a whole `T` with the structure that was stored.
+pub(crate) fn decode<T: Serialize + DeserializeOwned>(body: &Body, limits: Limits) -> Option<T> {
+    let mut decoded = Decoded { value: None, original: None, same: None };
+    if decode_erased(body, &mut decoded, limits) { decoded.value } else { None }
+}
+
+/// This trait and the next are all of the codec that is compiled for each type.
+trait Value: erased_serde::Serialize {
+    /// Every hit takes this walk, so it is not erased.
+    fn walk(&self, walk: Walk<'_>) -> Digest;
+}
+
+trait Decode {
+    fn decode(&mut self, reader: Counted<&mut Reader<'_>>) -> Option<&dyn Value>;
+}
+
+impl<T: Serialize> Value for T {
+    fn walk(&self, walk: Walk<'_>) -> Digest {
+        self.serialize(walk)
+    }
+}
+
+struct Decoded<'a, T> {
+    value: Option<T>,
+    /// What it has to equal, where that can be told.
+    original: Option<&'a T>,
+    same: Option<Same<T>>,
+}
+
+impl<T: Serialize + DeserializeOwned> Decode for Decoded<'_, T> {
+    fn decode(&mut self, reader: Counted<&mut Reader<'_>>) -> Option<&dyn Value> {
+        let Ok(value) = T::deserialize(reader) else { return None };
+        match (self.original, self.same, &*self.value.insert(value)) {
+            // A value that holds a NaN equals nothing, so equality says nothing about its copy.
+            (Some(it), Some(same), copy) if !same(it, copy) && same(it, it) => None,
+            (_, _, copy) => Some(copy),
+        }
+    }
+}
+
 fn encode_erased(
-    value: &dyn erased_serde::Serialize,
-    outline: &dyn Fn() -> Result<u32, Unstorable>,
-    reads_back: &dyn Fn(&[u8], u32) -> bool,
+    value: &dyn Value,
+    copy: &mut dyn Decode,
     limits: Limits,
 ) -> Result<Body, Unstorable> {
-    // The outline comes first, because the encoder itself would follow any depth.
-    let (outline, plain) = contained(|| Ok((outline()?, write(value, limits.max_bytes)?)))
-        .unwrap_or(Err(Unstorable::Unserializable))?;
-    if contained(|| reads_back(&plain, outline)) != Some(true) {
+    let (outline, plain) = contained(|| {
+        // First, because the encoder itself would follow any depth.
+        let outline = outline(|walk| value.walk(walk), limits.max_depth, limits.max_bytes)?;
+        Ok((outline, write(value, limits.max_bytes)?))
+    })
+    .unwrap_or(Err(Unstorable::Unserializable))?;
+    if !read(&plain, outline, copy, limits) {
         return Err(Unstorable::Unfaithful);
     }
     let packed = compress::pack(&plain);
@@ -50,20 +90,26 @@ fn encode_erased(
     Ok(Body { bytes, compressed, outline })
 }
 
-/// The value in `body`, or `None` unless it is a whole `T` with the structure that was stored.
-pub(crate) fn decode<T: Serialize + DeserializeOwned>(body: &Body, limits: Limits) -> Option<T> {
-    let mut value = None;
-    unpack(body, limits, &mut |plain| value = read(plain, body.outline, limits));
-    value
+fn decode_erased(body: &Body, into: &mut dyn Decode, limits: Limits) -> bool {
+    if !body.compressed {
+        return read(&body.bytes, body.outline, into, limits);
+    }
+    compress::unpack(&body.bytes, limits.max_bytes)
+        .is_some_and(|plain| read(&plain, body.outline, into, limits))
 }
 
-/// The part of [`decode`] that is compiled once.
-fn unpack(body: &Body, limits: Limits, read: &mut dyn FnMut(&[u8])) {
-    if !body.compressed {
-        contained(|| read(&body.bytes));
-    } else if let Some(plain) = compress::unpack(&body.bytes, limits.max_bytes) {
-        contained(|| read(&plain));
-    }
+fn read(plain: &[u8], stored: u32, into: &mut dyn Decode, limits: Limits) -> bool {
+    let mut reader = rmp_serde::Deserializer::from_read_ref(plain).with_human_readable();
+    // It fails on reaching its limit, and counts a unit struct as a level. The outline is exact.
+    reader.set_max_depth(limits.max_depth.saturating_add(2));
+    let read_outline = || {
+        let value = into.decode(Counted::new(&mut reader, limits.max_depth))?;
+        outline(|walk| value.walk(walk), limits.max_depth, usize::MAX).ok()
+    };
+    plain.len() <= limits.max_bytes
+        && contained(read_outline) == Some(Some(stored))
+        // The reader does not tell its position, but only at the end is there no marker to read.
+        && matches!(bool::deserialize(&mut reader), Err(InvalidMarkerRead(_)))
 }
 
 /// Keeps a panic in a user's serde impl from reaching the caller.
@@ -81,36 +127,6 @@ fn write(value: &dyn erased_serde::Serialize, max_bytes: usize) -> Result<Vec<u8
         Ok(()) => Ok(out.bytes),
         Err(_) => Err(Unstorable::Unserializable),
     }
-}
-
-type Reader<'a> =
-    rmp_serde::Deserializer<ReadRefReader<'a, [u8]>, HumanReadableConfig<DefaultConfig>>;
-
-fn read<T: Serialize + DeserializeOwned>(plain: &[u8], stored: u32, limits: Limits) -> Option<T> {
-    let mut reader = reader(plain, limits)?;
-    let Ok(value) = T::deserialize(Counted::new(&mut reader, limits.max_depth)) else {
-        return None;
-    };
-    if is_at_end(reader) && outline(&value, limits.max_depth, None) == Ok(stored) {
-        Some(value)
-    } else {
-        None
-    }
-}
-
-fn reader(plain: &[u8], limits: Limits) -> Option<Reader<'_>> {
-    if plain.len() > limits.max_bytes || !nesting::is_safe(plain, limits.max_depth) {
-        return None;
-    }
-    let mut reader = rmp_serde::Deserializer::from_read_ref(plain).with_human_readable();
-    // It fails on reaching its limit, and counts a unit struct as a level. The outline is exact.
-    reader.set_max_depth(limits.max_depth.saturating_add(2));
-    Some(reader)
-}
-
-/// The reader does not tell its position, but only at the end is there no marker to read.
-fn is_at_end(mut reader: Reader<'_>) -> bool {
-    matches!(bool::deserialize(&mut reader), Err(rmp_serde::decode::Error::InvalidMarkerRead(_)))
 }
 
 /// A buffer that refuses to grow past a limit.

@@ -8,7 +8,6 @@ mod compress;
 mod heap;
 mod nesting;
 mod outline;
-mod wrappers;
 
 #[cfg(test)]
 mod tests;
@@ -17,7 +16,7 @@ use std::fmt::Display;
 
 use bytes::Bytes;
 
-pub(crate) use body::{decode, encode};
+pub(crate) use body::{Same, decode, encode};
 pub(crate) use heap::heap_size;
 
 /// Bounds on what is stored and on what is read.

@@ -246,7 +246,8 @@ proptest! {
         // Past `decode`'s own guard against panics, which would hide one.
         let mut bytes = store(&value).unwrap().bytes.to_vec();
         *at.get_mut(&mut bytes) = byte;
-        super::nesting::is_safe(&bytes, 2);
+        let mut reader = rmp_serde::Deserializer::from_read_ref(&bytes);
+        let _ = Value::deserialize(super::nesting::Counted::new(&mut reader, 2));
         super::compress::unpack(&bytes, LIMITS.max_bytes);
     }
 }

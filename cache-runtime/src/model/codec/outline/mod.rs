@@ -12,24 +12,23 @@ mod serializer;
 use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Unstorable, wrappers};
+use super::{Unstorable, nesting};
 
-type Digest = Result<u64, Unstorable>;
+pub(super) type Digest = Result<u64, Unstorable>;
 
-/// The outline of `value`.
+/// The outline of the value that `serialize` serializes.
 ///
-/// With `max_bytes`, the walk stops once the encoding is sure to be longer. The encoder cannot
+/// The walk stops once the encoding is sure to be longer than `max_bytes`. The encoder cannot
 /// always do that itself, since it buffers collections of unknown length.
-#[inline]
-pub(super) fn outline<T: Serialize>(
-    value: &T,
+pub(super) fn outline(
+    serialize: impl FnOnce(Walk<'_>) -> Digest,
     max_depth: usize,
-    max_bytes: Option<usize>,
+    mut max_bytes: usize,
 ) -> Result<u32, Unstorable> {
-    let digest = value.serialize(Walk {
-        bytes_left: &mut max_bytes.unwrap_or(usize::MAX),
+    let digest = serialize(Walk {
+        bytes_left: &mut max_bytes,
         levels_left: max_depth,
-        wrappers_left: wrappers::allowance(max_depth),
+        wrappers_left: nesting::max_wrappers(max_depth),
         place: Place::Top,
     })?;
     Ok((mix(digest, 0) >> 32) as u32)
@@ -80,7 +79,7 @@ fn variant_label(name: &str, variant: &str) -> u64 {
 }
 
 /// The walk at one value.
-struct Walk<'a> {
+pub(super) struct Walk<'a> {
     bytes_left: &'a mut usize,
     /// Counts what MessagePack nests, so that the decoder accepts whatever this does.
     levels_left: usize,
@@ -117,7 +116,7 @@ impl<'a> Walk<'a> {
 }
 
 /// The walk inside a collection, a struct or a variant.
-struct Items<'a> {
+pub(super) struct Items<'a> {
     /// Its `place` is that of a map's keys.
     walk: Walk<'a>,
     label: u64,
