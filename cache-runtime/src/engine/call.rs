@@ -12,6 +12,7 @@ use super::{Engine, Function, context, phase};
 use crate::model::key::Key;
 use crate::model::policy::Policy;
 use crate::model::site::Instance;
+use crate::model::time::Millis;
 use crate::services::counters::Count;
 use crate::services::flight::{End, Leader};
 use crate::services::invalidation::Invalidation;
@@ -34,6 +35,8 @@ pub(super) struct Call {
     pub(super) purpose: Purpose,
     /// Whether to make near copies of what is read.
     pub(super) near: bool,
+    /// When its last read was sent, on the near tier's clock.
+    pub(super) sent_at: Millis,
     pub(super) items: SmallVec<Item, 1>,
     /// Its place in the order of loads: see `Flights::now`.
     pub(super) arrived: u64,
@@ -60,6 +63,7 @@ impl Call {
             ttl,
             purpose,
             near: false,
+            sent_at: 0,
             items: SmallVec::new(),
             arrived: engine.flights.now(),
             missed_at: None,

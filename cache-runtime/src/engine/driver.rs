@@ -10,9 +10,10 @@ use futures_util::future::BoxFuture;
 
 use super::call::{Call, Purpose};
 use super::item::Item;
-use super::phase::{self, Phase};
+use super::phase::{self, Attempt, Phase, Source, read};
 use super::{Loader, Missing, Returned, Values};
 use crate::model::shed::Shed;
+use crate::store::Pending;
 
 /// A body that finds less stack than the first gets a new one of the second size, so that cached
 /// functions can recurse as deeply as uncached ones.
@@ -23,7 +24,9 @@ pub(crate) struct Driver(State);
 enum State {
     /// The call only had to name its entries, and is about to be dropped.
     Probed,
-    /// In a phase that waits for the store or for other callers.
+    /// A hit waits only here, and so needs no future of its own.
+    Reading(Box<Call>, Pending, Attempt),
+    /// In another phase that waits for the store or for other callers.
     Waiting(BoxFuture<'static, (Box<Call>, Phase)>),
     /// The body is to be polled. An uncached call has nothing else to it.
     Loading(Option<Box<Call>>),
@@ -45,10 +48,6 @@ pub(crate) enum Outcome {
 async fn run(mut call: Box<Call>, mut phase: Phase) -> (Box<Call>, Phase) {
     loop {
         phase = match phase {
-            Phase::Read(attempt) => {
-                phase::read(&mut call).await;
-                Phase::Serve(phase::Source::Store(attempt))
-            }
             Phase::Filter => phase::filter(&mut call).await,
             Phase::Join => phase::join(&mut call).await,
             Phase::Lease => phase::lease(&mut call).await,
@@ -59,7 +58,9 @@ async fn run(mut call: Box<Call>, mut phase: Phase) -> (Box<Call>, Phase) {
                 Phase::Done(Outcome::Loaded)
             }
             Phase::Recover(released, why) => phase::recover(&mut call, released, why).await,
-            Phase::Serve(_) | Phase::Load | Phase::Done(_) => return (call, phase),
+            Phase::Read(_) | Phase::Serve(_) | Phase::Load | Phase::Done(_) => {
+                return (call, phase);
+            }
         }
     }
 }
@@ -92,15 +93,27 @@ impl Driver {
     }
 
     pub(super) fn reading(call: Box<Call>) -> Self {
-        Self::at(call, Phase::Read(phase::Attempt::First))
+        Self::at(call, Phase::Read(Attempt::First))
     }
 
-    fn at(call: Box<Call>, phase: Phase) -> Self {
+    fn at(mut call: Box<Call>, phase: Phase) -> Self {
         Self(match phase {
+            Phase::Read(attempt) => {
+                let pending = read::send(&mut call);
+                State::Reading(call, pending, attempt)
+            }
             Phase::Load => State::Loading(Some(call)),
             Phase::Done(outcome) => State::Done(Some(call), outcome),
             phase => State::Waiting(Box::pin(run(call, phase))),
         })
+    }
+
+    fn go_to(&mut self, phase: Phase) {
+        if let State::Reading(call, ..) | State::Loading(Some(call)) =
+            std::mem::replace(&mut self.0, State::Probed)
+        {
+            *self = Self::at(call, phase);
+        }
     }
 
     /// Goes as far as it can without the body. Ready with true if that has to run.
@@ -110,16 +123,23 @@ impl Driver {
         values: &mut dyn Values,
     ) -> Poll<bool> {
         loop {
-            let (mut call, mut phase) = match &mut self.0 {
+            match &mut self.0 {
                 State::Probed => return Poll::Pending,
-                State::Waiting(phases) => ready!(phases.poll_unpin(cx)),
+                State::Reading(call, pending, attempt) => {
+                    read::receive(call, ready!(pending.poll_unpin(cx)));
+                    let phase = phase::serve(call, Source::Store(*attempt), values);
+                    self.go_to(phase);
+                }
+                State::Waiting(phases) => {
+                    let (mut call, mut phase) = ready!(phases.poll_unpin(cx));
+                    if let Phase::Serve(source) = phase {
+                        phase = phase::serve(&mut call, source, values);
+                    }
+                    *self = Self::at(call, phase);
+                }
                 State::Loading(_) => return Poll::Ready(true),
                 State::Done(..) => return Poll::Ready(false),
-            };
-            if let Phase::Serve(source) = phase {
-                phase = phase::serve(&mut call, source, values);
             }
-            *self = Self::at(call, phase);
         }
     }
 
@@ -134,9 +154,7 @@ impl Driver {
                 ready!(phase::poll_load(call, cx, |cx, missing| body(cx, Some(missing))));
             loader.drop_body();
             let phase = after_load(call, returned, loader.values());
-            if let State::Loading(Some(call)) = std::mem::replace(&mut self.0, State::Probed) {
-                *self = Self::at(call, phase);
-            }
+            self.go_to(phase);
         }
         Poll::Ready(())
     }

@@ -66,8 +66,6 @@ pub(super) struct Seen {
     /// The server's time, and the same moment on our clock.
     pub(super) now: Millis,
     pub(super) read_at: Instant,
-    /// When the read was sent, on the near tier's clock.
-    pub(super) sent_at: Millis,
     /// Empty unless the entry and all its tags are watched.
     pub(super) watches: Watches,
 }

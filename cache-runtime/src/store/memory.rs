@@ -120,7 +120,7 @@ impl Memory {
                 self.observer.changed(key);
                 true
             }),
-            Action::Swap { expect, change } => self.write(|| self.swap(key, &expect, change, now)),
+            Action::Swap(swap) => self.write(|| self.swap(key, &swap.expect, swap.change, now)),
             Action::SetBits { expect, bits } => {
                 self.write(|| self.set_bits(key, &expect, &bits, now))
             }

@@ -15,7 +15,7 @@ pub(crate) use self::client::Client;
 pub(crate) use self::op::{Action, Change, Op, Ops, Publish};
 #[cfg(fuzzing)]
 pub(crate) use self::redis::parse_url;
-pub(crate) use self::reply::{Pending, Reading, Reply, StoreError, Watch};
+pub(crate) use self::reply::{Pending, Reading, Replies, Reply, StoreError, Watch};
 use crate::model::error::Error;
 use crate::model::key::Family;
 use crate::model::settings::Settings;

@@ -30,16 +30,19 @@ pub(crate) enum Action {
     Delete,
     /// Makes the change only if the string starts with `expect`. If `expect` is empty, the key must
     /// hold no string.
-    Swap {
-        expect: SmallBytes,
-        change: Change,
-    },
+    Swap(Box<Swap>),
     /// Sets bits in a string that starts with `expect`, and deletes any other string.
     SetBits {
-        expect: SmallBytes,
-        bits: Vec<u32>,
+        expect: [u8; 8],
+        bits: Box<[u32]>,
     },
     Publish(Box<Publish>),
+}
+
+#[derive(Clone)]
+pub(crate) struct Swap {
+    pub(super) expect: SmallBytes,
+    pub(super) change: Change,
 }
 
 #[derive(Clone)]
@@ -82,7 +85,7 @@ impl Op {
     }
 
     pub(crate) fn swap(key: &Key, expect: &[u8], change: Change) -> Self {
-        Self::new(key, Action::Swap { expect: expect.into(), change })
+        Self::new(key, Action::Swap(Box::new(Swap { expect: expect.into(), change })))
     }
 
     /// Lengthens the life of a key that still starts with `expect`.

@@ -101,7 +101,10 @@ pub(super) struct Responder {
 
 impl Pending {
     pub(super) fn new(ops: usize) -> Self {
-        let replies = smallvec::from_elem(Reply::UNREACHABLE, ops);
+        let replies = match ops {
+            1 => SmallVec::inline([Reply::UNREACHABLE]),
+            _ => vec![Reply::UNREACHABLE; ops].into(),
+        };
         Self(Arc::new(Mutex::new(Collected { replies, missing: ops, waker: None })))
     }
 

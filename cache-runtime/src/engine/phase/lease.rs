@@ -212,7 +212,7 @@ pub(super) fn keep_tags<'a>(items: impl Iterator<Item = (&'a Item, Millis)>) -> 
 /// Gives back every lease, if there is any. An old value stays, and its refresh backs off.
 pub(in crate::engine) fn release(call: &mut Call) -> Option<Pending> {
     let mut ops = Ops::new();
-    for item in &mut call.items {
+    for item in call.items.iter_mut().filter(|item| !matches!(item.lease, Lease::None)) {
         let lease = std::mem::replace(&mut item.lease, Lease::None);
         let (Lease::Owned(header), Some(seen)) = (lease, &item.seen) else { continue };
         let change = if seen.record.is_some() {

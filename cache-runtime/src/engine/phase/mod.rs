@@ -14,7 +14,7 @@ mod filter;
 mod join;
 mod lease;
 mod load;
-mod read;
+pub(super) mod read;
 mod recover;
 mod serve;
 

@@ -96,13 +96,13 @@ fn decode_record(call: &mut Call, index: usize, values: &mut dyn Values) -> bool
 fn keep_near(call: &mut Call, index: usize, values: &dyn Values) {
     let (tracker, item) = (&call.engine.tracker, &mut call.items[index]);
     if let Some(near) = tracker.near()
-        && let Some(Seen { record: Some(record), now, watches, sent_at, .. }) = &mut item.seen
+        && let Some(Seen { record: Some(record), now, watches, .. }) = &mut item.seen
         && !watches.is_empty()
     {
         let left = reload_at(record, call.instance.policy) - *now;
         let validity = Validity {
             sharing_class: call.instance.sharing_class(),
-            until: (*sent_at + left).saturating_sub(COARSE_LAG),
+            until: (call.sent_at + left).saturating_sub(COARSE_LAG),
             watches: std::mem::take(watches),
             tags: std::mem::take(&mut item.tag_stamp),
         };

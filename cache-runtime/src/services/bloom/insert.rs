@@ -87,8 +87,8 @@ impl Insert {
         for (shard, bits) in bits {
             let key = self.key((layout.shards, shard), suffix);
             ops.extend(bits.chunks(BITS_PER_OP).map(|bits| {
-                let expect = layout.digest.to_be_bytes().into();
-                Op::new(&key, Action::SetBits { expect, bits: bits.to_vec() })
+                let expect = layout.digest.to_be_bytes();
+                Op::new(&key, Action::SetBits { expect, bits: bits.into() })
             }));
         }
         // A build of the program with other parameters may have a filter of the same name.

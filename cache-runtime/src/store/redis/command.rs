@@ -81,13 +81,15 @@ impl Encoder {
                 }
             }
             Action::Slice { .. } => CommandKind::Range { watch: false },
-            Action::Swap { expect, change: Change::Set { ttl: Some(_), .. } }
-                if expect.is_empty() && !request.is_retry() =>
-            {
-                CommandKind::Create
-            }
-            Action::Swap { change: Change::Set { .. }, .. } => CommandKind::Swap(Script::Replace),
-            Action::Swap { .. } => CommandKind::Swap(Script::Amend),
+            Action::Swap(swap) => match swap.change {
+                Change::Set { ttl: Some(_), .. }
+                    if swap.expect.is_empty() && !request.is_retry() =>
+                {
+                    CommandKind::Create
+                }
+                Change::Set { .. } => CommandKind::Swap(Script::Replace),
+                _ => CommandKind::Swap(Script::Amend),
+            },
             Action::Delete => CommandKind::Delete,
             Action::SetBits { .. } | Action::Publish(_) => CommandKind::Bits,
         }
@@ -130,22 +132,22 @@ fn arguments<'a>(command: &'a mut Cmd, kind: CommandKind, action: &Action) -> &'
         Action::Get { .. } if matches!(kind, CommandKind::Range { .. }) => command.arg(0).arg(-1),
         Action::Get { .. } | Action::Delete => command,
         Action::Slice { start, len } => command.arg(start).arg(start + len - 1),
-        Action::Swap { expect, change } => {
-            let (bytes, millis): (&[u8], _) = match change {
+        Action::Swap(swap) => {
+            let (bytes, millis): (&[u8], _) = match &swap.change {
                 Change::Set { bytes, ttl } => (bytes, *ttl),
                 Change::Patch { start, keep_for } => (start, Some(*keep_for)),
                 Change::Delete => (&[], None),
             };
             match kind {
                 CommandKind::Create => command.arg(bytes).arg("NX").arg("PX"),
-                _ => command.arg(&expect[..]).arg(bytes),
+                _ => command.arg(&swap.expect[..]).arg(bytes),
             };
             match millis {
                 Some(millis) => command.arg(millis),
                 None => command.arg(""),
             }
         }
-        Action::SetBits { expect, bits } => command.arg(&expect[..]).arg(bits),
+        Action::SetBits { expect, bits } => command.arg(&expect[..]).arg(&bits[..]),
         Action::Publish(publish) => command
             .arg(&*publish.scratch)
             .arg(&publish.expect[..])

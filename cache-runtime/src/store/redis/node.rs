@@ -44,9 +44,9 @@ impl Node {
         !self.down.load(Ordering::Acquire)
     }
 
-    /// Consumes every request, even if the node is down: only then does it count as failed.
+    /// Consumes every request even if the node is down, since one fails only by being dropped.
     pub(super) fn submit(self: &Arc<Self>, mut requests: impl Iterator<Item = Request>) {
-        self.enqueue(|work| work.requests.extend(&mut requests));
+        self.enqueue(|work| requests.by_ref().for_each(|it| work.requests.push(it)));
         requests.for_each(drop);
     }
 

@@ -15,7 +15,7 @@ use crate::store::{Action, Change, Reading, Reply, StoreError};
 const READ_COST: usize = 2048;
 /// The usual size of a round trip. In one large trip, Redis and this process would take turns at
 /// standing idle. In many small ones, each would spend its time being woken.
-const USUAL_COST: usize = 128 * READ_COST;
+pub(super) const USUAL_READS: usize = 86;
 /// Bounds what Redis has to buffer for one round trip.
 const MAX_COST: usize = 8 << 20;
 /// These keep a command to about a millisecond of Redis's time, unless one value is larger.
@@ -53,7 +53,7 @@ pub(super) struct Outcome {
 fn bytes(request: &Request, value_size: usize) -> usize {
     match &request.op.action {
         Action::Get { .. } => value_size,
-        Action::Swap { change: Change::Set { bytes, .. }, .. } => bytes.len(),
+        Action::Swap(swap) if let Change::Set { bytes, .. } = &swap.change => bytes.len(),
         _ => 0,
     }
 }
@@ -68,7 +68,7 @@ pub(super) fn take(
     let (least, mut cost) = (backlog.len().div_ceil(trips), 0);
     let fits = |(taken, request): &(usize, &Request)| {
         let is_read = matches!(request.op.action, Action::Get { .. } | Action::Slice { .. });
-        let has_room = cost < if *taken < least { MAX_COST } else { USUAL_COST };
+        let has_room = cost < if *taken < least { MAX_COST } else { USUAL_READS * READ_COST };
         cost += if is_read { READ_COST } else { 3 * READ_COST }.max(bytes(request, value_size));
         has_room
     };
@@ -120,20 +120,14 @@ impl RoundTrip {
             let accepted = prefaced && answers.next() == Some(Value::Okay);
             let watch = empty.watch.as_ref().filter(|_| accepted && kind.watches());
             let read = |bytes: Vec<u8>| {
-                let (bytes, watch) = (Bytes::from(bytes), watch.cloned());
-                Reply::Read(Reading { bytes, watch, ..*empty })
+                Reply::Read(Reading { bytes: Bytes::from(bytes), watch: watch.cloned(), ..*empty })
             };
-            let answer = answers.next().unwrap_or_default();
-            let Some(results) = outcome.interpret(kind, count, answer, read) else {
+            let (requests, answer) =
+                (requests.by_ref().take(count), answers.next().unwrap_or_default());
+            if outcome.deal(kind, requests, answer, read).is_none() {
                 // The later answers may belong to other commands.
                 outcome.failure = Some("the server's answer does not fit the command".into());
                 break;
-            };
-            for (result, request) in results.into_iter().zip(&mut requests) {
-                match result {
-                    Ok(reply) => request.answer(reply),
-                    Err(retry) => outcome.retries.push((request, retry)),
-                }
             }
         }
         outcome
@@ -141,23 +135,26 @@ impl RoundTrip {
 }
 
 impl Outcome {
-    /// The result of each of a command's `count` requests; `None` if the answer does not fit.
-    fn interpret(
+    /// Gives each of a command's requests its result. `None` if the answer does not fit.
+    fn deal(
         &mut self,
         kind: CommandKind,
-        count: usize,
+        requests: impl ExactSizeIterator<Item = Request>,
         answer: Value,
         read: impl Fn(Vec<u8>) -> Reply,
-    ) -> Option<Vec<Result<Reply, Retry>>> {
+    ) -> Option<()> {
         let for_all = match (kind, answer) {
-            (CommandKind::Get { .. }, Value::Array(values)) if values.len() == count => {
-                let mut results = Vec::with_capacity(count);
-                for value in values {
-                    results.push(Ok(read(self.string(value)?)));
+            (CommandKind::Get { .. }, Value::Array(values)) if values.len() == requests.len() => {
+                for (request, value) in requests.zip(values) {
+                    request.answer(read(self.string(value)?));
                 }
-                return Some(results);
+                return Some(());
             }
-            (CommandKind::Swap(_), Value::Array(failures)) => return self.swaps(count, &failures),
+            (CommandKind::Swap(_), Value::Array(failures)) => {
+                let results = self.swaps(requests.len(), &failures)?;
+                requests.zip(results).for_each(|(request, result)| self.settle(request, result));
+                return Some(());
+            }
             (CommandKind::Range { .. }, Value::ServerError(error))
                 if error.code() == "WRONGTYPE" =>
             {
@@ -173,7 +170,15 @@ impl Outcome {
             (CommandKind::Bits, Value::Int(applied)) => Ok(Reply::Wrote(applied > 0)),
             _ => return None,
         };
-        Some(vec![for_all; count])
+        requests.for_each(|request| self.settle(request, for_all.clone()));
+        Some(())
+    }
+
+    fn settle(&mut self, request: Request, result: Result<Reply, Retry>) {
+        match result {
+            Ok(reply) => request.answer(reply),
+            Err(retry) => self.retries.push((request, retry)),
+        }
     }
 
     fn string(&mut self, value: Value) -> Option<Vec<u8>> {

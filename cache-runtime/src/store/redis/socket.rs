@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::{Context, Poll, ready};
 
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite, BufReader, ReadBuf};
 use tokio::net::TcpStream;
 
 use super::tls::Tls;
@@ -16,7 +16,7 @@ trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 
 pub(super) struct Socket {
-    stream: Box<dyn Stream>,
+    stream: BufReader<Box<dyn Stream>>,
     traffic: Arc<AtomicUsize>,
     /// Nothing is read before the first write. redis-rs drops what comes while no command waits,
     /// and a server that speaks first is saying why it will not serve us.
@@ -43,6 +43,8 @@ impl Socket {
             #[cfg(not(unix))]
             Address::Unix(_) => return Err(io::ErrorKind::Unsupported.into()),
         };
+        // redis-rs reads 8 KiB at a time, which would take several system calls for one answer.
+        let stream = BufReader::with_capacity(64 << 10, stream);
         Ok(Self { stream, traffic, has_written: false })
     }
 

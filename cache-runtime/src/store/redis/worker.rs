@@ -8,7 +8,7 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, MaybeDone, maybe_done};
+use futures_util::future::{BoxFuture, FusedFuture, MaybeDone, maybe_done};
 use redis::{Pipeline, RedisResult, Value};
 use tokio::sync::oneshot;
 
@@ -146,28 +146,37 @@ impl<'a> Worker<'a> {
     }
 
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ConnectionError>> {
-        loop {
-            let lost = self.connection.io.poll_unpin(cx).is_ready();
-            while let Some(answers) = self.oldest_answers() {
-                match answers {
-                    Ok(answers) => self.receive(answers)?,
-                    Err(error) => return Poll::Ready(self.end(error.into())),
-                }
-            }
-            if lost {
-                return Poll::Ready(self.end(ConnectionError::closed()));
-            }
-            let before = self.in_flight.len();
-            self.keep_time(cx)?;
-            match self.queue.status() {
-                Status::Closed => return Poll::Ready(Ok(())),
-                Status::Draining if self.is_idle() => return Poll::Ready(Ok(())),
-                _ => self.send_queued(cx),
-            }
-            if self.in_flight.len() == before {
-                return Poll::Pending;
+        let _ = self.connection.io.poll_unpin(cx);
+        let mut woken = 0;
+        while woken < CROWD
+            && let Some(answers) = self.oldest_answers()
+        {
+            woken += self.in_flight.front().map_or(0, InFlight::callers);
+            match answers {
+                Ok(answers) => self.receive(answers)?,
+                Err(error) => return Poll::Ready(self.end(error.into())),
             }
         }
+        if self.connection.io.is_terminated() && self.in_flight.is_empty() {
+            return Poll::Ready(self.end(ConnectionError::closed()));
+        }
+        let before = self.in_flight.len();
+        self.keep_time(cx)?;
+        match self.queue.status() {
+            Status::Closed => return Poll::Ready(Ok(())),
+            Status::Draining if self.is_idle() => return Poll::Ready(Ok(())),
+            _ => self.send_queued(cx),
+        }
+        let sent = self.in_flight.len() > before;
+        if sent {
+            let _ = self.connection.io.poll_unpin(cx);
+        }
+        // That may have brought answers too. A crowd runs before the next one is woken, so that
+        // its next round trip leaves while this process still has work to do.
+        if sent || woken >= CROWD {
+            cx.waker().wake_by_ref();
+        }
+        Poll::Pending
     }
 
     /// Needs no waker, since only polling `io` brings answers.
@@ -265,12 +274,10 @@ impl<'a> Worker<'a> {
     /// How many requests to wait for, unless an answer comes first. A round trip costs both ends
     /// as much as fifty reads, so a crowd should not trickle out. A lone caller never waits.
     fn wanted(&self) -> usize {
-        let callers = self.in_flight.iter().map(|sent| match &sent.recipient {
-            Recipient::Callers(trip) => trip.callers,
-            _ => 0,
-        });
-        match callers.sum() {
-            callers @ CROWD.. if self.info.round_trip <= NEARBY => (callers / 4).min(CROWD),
+        match self.in_flight.iter().map(InFlight::callers).sum() {
+            callers @ CROWD.. if self.info.round_trip <= NEARBY => {
+                (callers / 2).min(round_trip::USUAL_READS)
+            }
             _ => 1,
         }
     }
@@ -319,6 +326,10 @@ impl<'a> Worker<'a> {
 }
 
 impl InFlight {
+    fn callers(&self) -> usize {
+        if let Recipient::Callers(trip) = &self.recipient { trip.callers } else { 0 }
+    }
+
     fn is_heartbeat(&self) -> bool {
         matches!(self.recipient, Recipient::Heartbeat(..))
     }
