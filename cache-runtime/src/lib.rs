@@ -49,21 +49,12 @@
 
 #![warn(missing_docs, unreachable_pub)]
 
-// The layers, from the top. `docs/architecture.md` says what each may import.
 mod api;
-
-#[allow(missing_docs, reason = "public only for the macros")]
-mod support;
-
-#[allow(missing_docs, reason = "public only for the macros")]
 mod engine;
-
-mod services;
-
-mod store;
-
-#[allow(missing_docs, reason = "public only for the macros")]
 mod model;
+mod services;
+mod store;
+mod support;
 
 #[cfg(fuzzing)]
 #[doc(hidden)]

@@ -99,7 +99,7 @@ const ENTRIES: [&str; 3] = [
 const TOKEN: std::ops::Range<usize> = 2..10;
 const TIMES: std::ops::Range<usize> = BODY_AT - 12..BODY_AT;
 
-fn bytes(hex: &str) -> Vec<u8> {
+pub fn bytes(hex: &str) -> Vec<u8> {
     let digits: Vec<_> = hex.chars().filter_map(|digit| digit.to_digit(16)).collect();
     digits.chunks(2).map(|pair| (pair[0] << 4 | pair[1]) as u8).collect()
 }

@@ -33,7 +33,9 @@ fn violations(module: &[&str], code: &str) -> Vec<String> {
     let table = table();
     let rank = |path: &[&str]| table.iter().position(|row| path.starts_with(row));
     let Some(own) = rank(module) else { return vec![format!("{module:?} is not in the table")] };
-    // A brace ends a path, so one that is hidden in a group has no rank and is reported.
+    // A path that names only a layer, as one before a brace does, may reach the top of it.
+    let reach =
+        |path: &[&str]| rank(path).or_else(|| table.iter().position(|row| row[0] == path[0]));
     let words = code.split(|c: char| !c.is_alphanumeric() && !"_:".contains(c));
     let wrong = words.filter(|word| {
         let parts: Vec<_> = word.split("::").collect();
@@ -50,7 +52,7 @@ fn violations(module: &[&str], code: &str) -> Vec<String> {
             _ => return false,
         };
         // The tests in a file import all of it.
-        *word != "super::" && rank(&path).is_none_or(|rank| rank < own)
+        *word != "super::" && reach(&path).is_none_or(|rank| rank < own)
     });
     wrong.map(|path| format!("{} uses {path}", module.join("::"))).collect()
 }

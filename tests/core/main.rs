@@ -17,6 +17,7 @@ mod limits;
 mod logical;
 mod lookalikes;
 mod properties;
+mod released;
 mod repository;
 mod returns;
 mod signatures;

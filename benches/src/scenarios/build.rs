@@ -47,7 +47,8 @@ pub fn scenarios() -> Vec<Scenario> {
 }
 
 fn scenario(name: &'static str, profile: &'static str) -> Scenario {
-    let about = format!("A {name} build of {FUNCTIONS} functions, each with a row type of its own.");
+    let about =
+        format!("A {name} build of {FUNCTIONS} functions, each with a row type of its own.");
     let mut scenario = Scenario::new(format!("build/{name}"), about).rounds(3).opt_in();
     let shared = Rc::new(OnceCell::new());
     for style in &STYLES {
@@ -58,7 +59,12 @@ fn scenario(name: &'static str, profile: &'static str) -> Scenario {
             let start = Instant::now();
             build(dir, profile, &source(functions, style))?;
             let time = Figure::time("time", start.elapsed());
-            check(&dir.join("target").join(name).join("generated"), &env.server.url(), functions, time)
+            check(
+                &dir.join("target").join(name).join("generated"),
+                &env.server.url(),
+                functions,
+                time,
+            )
         });
     }
     scenario.target(Bound::Speedup(1.0))

@@ -45,8 +45,8 @@ pub(super) fn logical(function: &Function, batch: Option<&Ident>) -> Logical {
         if rewrite::mentions(ty, "impl") {
             let witness = local(&format!("__type{index}"));
             let star = matches!(rewrite::ungroup(ty), Type::Reference(_)).then(|| generated!(*));
-            witnesses.extend(generated!(let #witness = #private::TypeOf::new(&#star #name);));
-            hints.extend(generated!(#witness.is(&#star #name);));
+            witnesses.extend(generated!(let #witness = #private::type_of(&#star #name);));
+            hints.extend(generated!(#witness(&#star #name);));
         }
         if Some(name) == batch {
             lent.push(name.to_token_stream());

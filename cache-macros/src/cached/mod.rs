@@ -3,7 +3,7 @@
 //! ```text
 //! static SITE: Site = Site::new(policy);
 //! let mut single = Single::new(rules);                            // or a batch's rows
-//! if single.find_near(invocation, key) { return single.answer(); }  // under `near`
+//! if single.find_near(invocation, key) { return single.assemble(); }  // under `near`
 //! let mut call = single.start(invocation, key, details);
 //! if !call.look_up().await { return call.answer(); }                // where the body has to wait
 //! call.run(pin!(body)).await
@@ -123,7 +123,7 @@ fn start(options: &Options, function: &Function) -> Result<TokenStream> {
         };
         let (absent_check, single) = (absent_check(options, function), single(options, function));
         (
-            generated!(#absent_check let __value = #private::Detect::value_of(__returns);),
+            generated!(#absent_check let __value = #private::Detect::value_of(&__returns);),
             generated!(#single __single.start(#detect.hold(), __invocation, &|_, __key| { #key }, &#details)),
         )
     };
@@ -198,7 +198,7 @@ fn single(options: &Options, function: &Function) -> TokenStream {
         let key = key::write(options, function);
         let answer = answer(
             function,
-            generated!(__single.answer()),
+            generated!(#private::Results::assemble(&mut __single)),
             null_as(options, function).unwrap_or_default(),
         );
         generated! {
@@ -216,7 +216,7 @@ fn absent_check(options: &Options, function: &Function) -> Option<TokenStream> {
     let bloom = options.bloom.as_ref().map(|given| given.span);
     let span = at(options.null_ttl.as_ref().map(|given| given.span).or(bloom)?);
     let private = function.runtime.private(span);
-    options.null_if.is_none().then(|| quote_spanned!(span=> #private::require_absent(__returns);))
+    options.null_if.is_none().then(|| quote_spanned!(span=> #private::require_absent(&__returns);))
 }
 
 /// The match arm that answers an absence by `null_as`.

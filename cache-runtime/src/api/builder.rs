@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use super::Cache;
 use crate::engine::Engine;
-use crate::model::error::Error;
-use crate::model::settings::Settings;
+use crate::model::{Error, Settings};
 use crate::store::Certificates;
 
 /// Settings for a [`Cache`]. A value out of range is an error from [`connect`](Self::connect).

@@ -9,10 +9,9 @@ use serde::Serialize;
 
 use super::{CacheBuilder, Health, Stats};
 use crate::engine::{self, Engine, context, transaction};
-use crate::model::error::{Error, Kind};
-use crate::model::key::KeyWriter;
-use crate::model::settings::Settings;
-use crate::services::invalidation::Invalidation;
+use crate::model::{Error, KeyWriter, Kind, Settings};
+use crate::services::Invalidation;
+use crate::store::Observer;
 
 static INSTALLED: OnceCell<Cache> = OnceCell::new();
 
@@ -130,7 +129,7 @@ impl Cache {
     ) -> Result<(), Error> {
         let mut segments = KeyWriter::default();
         segments.scope(key);
-        self.invalidate(engine::invalidation_of_key(&self.engine, name, segments)?).await
+        self.invalidate(engine::invalidation_of_key(&self.engine, name, &segments)?).await
     }
 
     /// Invalidates every entry that has this tag, in constant time.
@@ -253,7 +252,7 @@ impl fmt::Debug for Cache {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Engine { enabled, store, settings, .. } = &*self.engine;
         f.debug_struct("Cache")
-            .field("store", &if *enabled { store.name() } else { "disabled" })
+            .field("store", &if *enabled { store.name } else { "disabled" })
             .field("prefix", &settings.prefix)
             .finish_non_exhaustive()
     }

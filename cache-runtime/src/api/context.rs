@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Cache;
-use crate::engine::context::Context;
+use crate::engine::Context;
 use crate::engine::transaction::Transaction;
 
 /// Runs `future` with `cache` in place of any other: the way to give each test a cache of its own.

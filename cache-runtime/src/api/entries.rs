@@ -6,10 +6,9 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::engine::context::Context;
+use crate::engine::Context;
 use crate::engine::{self, Inspection, RefreshRequest, probe, transaction};
-use crate::model::codec::{self, Limits};
-use crate::model::error::Error;
+use crate::model::{Error, Limits, codec};
 
 /// Invalidates the entry of a cached call, or each entry of a batch call. The body does not run.
 ///

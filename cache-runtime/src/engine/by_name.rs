@@ -5,10 +5,8 @@
 use std::fmt::Display;
 
 use super::Engine;
-use crate::model::error::Error;
-use crate::model::key::{self, Family, KeyWriter};
-use crate::model::site::Instance;
-use crate::services::invalidation::Invalidation;
+use crate::model::{Error, Family, Instance, KeyWriter, key};
+use crate::services::Invalidation;
 
 /// How many of a key's last segments are tried both plain and as digests.
 const MAX_GUESSED: usize = 8;
@@ -16,7 +14,7 @@ const MAX_GUESSED: usize = 8;
 pub(crate) fn invalidation_of_key(
     engine: &Engine,
     name: &str,
-    mut segments: KeyWriter,
+    segments: &KeyWriter,
 ) -> Result<Invalidation, Error> {
     let stem = stem_of(engine, name)?;
     let named = engine.functions.instances().filter(|instance| instance.label() == name);

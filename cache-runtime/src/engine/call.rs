@@ -7,16 +7,9 @@ use std::time::Duration;
 use smallvec::SmallVec;
 use tokio::time::Instant;
 
-use super::item::Item;
-use super::{Engine, Function, context, phase};
-use crate::model::key::Key;
-use crate::model::policy::Policy;
-use crate::model::site::Instance;
-use crate::model::time::Millis;
-use crate::services::counters::Count;
-use crate::services::flight::{End, Leader};
-use crate::services::invalidation::Invalidation;
-use crate::services::refreshes::RefreshPermit;
+use super::{Engine, Function, Item, context, phase};
+use crate::model::{Instance, Key, Millis, Policy};
+use crate::services::{Count, End, Invalidation, Leader, RefreshPermit};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Purpose {

@@ -10,9 +10,8 @@ use smallvec::SmallVec;
 use super::Engine;
 use super::probe::{Probe, RefreshRequest};
 use super::transaction::Transaction;
-use crate::model::key::Key;
-use crate::services::invalidation::Invalidator;
-use crate::services::limits::Waiter;
+use crate::model::Key;
+use crate::services::{Invalidator, Waiter};
 
 tokio::task_local! {
     static CONTEXT: Context;
@@ -47,15 +46,7 @@ pub(crate) struct Parent {
 impl Context {
     #[inline(always)]
     pub(crate) fn with<R>(mut read: impl FnMut(&Self) -> R) -> R {
-        static EMPTY: Context = Context {
-            engine: None,
-            bypass: false,
-            transaction: None,
-            parent: None,
-            probe: None,
-            refresh: None,
-        };
-        CONTEXT.try_with(&mut read).unwrap_or_else(|_| read(&EMPTY))
+        CONTEXT.try_with(&mut read).unwrap_or_else(|_| read(&Self::default()))
     }
 
     pub(crate) fn current() -> Self {

@@ -8,11 +8,9 @@ use std::task::{Context, Poll, ready};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
-use super::call::{Call, Purpose};
-use super::item::Item;
 use super::phase::{self, Attempt, Phase, Source, read};
-use super::{Loader, Missing, Returned, Values};
-use crate::model::shed::Shed;
+use super::{Call, Item, Loader, Missing, Purpose, Returned, Values};
+use crate::model::Shed;
 use crate::store::Pending;
 
 /// A body that finds less stack than the first gets a new one of the second size, so that cached
@@ -80,23 +78,11 @@ fn after_load(call: &mut Call, returned: Option<Returned>, values: &mut dyn Valu
 }
 
 impl Driver {
-    pub(super) fn probed() -> Self {
-        Self(State::Probed)
-    }
+    pub(super) const PROBED: Self = Self(State::Probed);
+    pub(super) const UNCACHED: Self = Self(State::Loading(None));
+    pub(super) const SERVED: Self = Self(State::Done(None, Outcome::Served));
 
-    pub(super) fn uncached() -> Self {
-        Self(State::Loading(None))
-    }
-
-    pub(super) fn served() -> Self {
-        Self(State::Done(None, Outcome::Served))
-    }
-
-    pub(super) fn reading(call: Box<Call>) -> Self {
-        Self::at(call, Phase::Read(Attempt::First))
-    }
-
-    fn at(mut call: Box<Call>, phase: Phase) -> Self {
+    pub(super) fn at(mut call: Box<Call>, phase: Phase) -> Self {
         Self(match phase {
             Phase::Read(attempt) => {
                 let pending = read::send(&mut call);

@@ -4,10 +4,8 @@ use std::sync::atomic::AtomicBool;
 
 use once_cell::sync::OnceCell;
 
-use crate::model::site::Instance;
-use crate::model::time::Throttle;
-use crate::services::counters::Counters;
-use crate::services::limits::Limiter;
+use crate::model::{Instance, Throttle};
+use crate::services::{Counters, Limiter};
 
 pub(crate) struct Function {
     /// The first instance seen. The others differ only in their type parameters.

@@ -6,8 +6,7 @@ use serde::Serialize;
 
 use super::phase;
 use super::probe::EntryRef;
-use crate::model::error::Error;
-use crate::model::lifetime::Freshness;
+use crate::model::{Error, Freshness};
 use crate::store::StoreError;
 
 /// What the store holds for a call. See [`inspect`](crate::inspect).

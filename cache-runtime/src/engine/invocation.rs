@@ -6,15 +6,11 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::call::{Call, Purpose};
-use super::context::Context;
-use super::item::Item;
+use super::phase::{Attempt, Phase};
 use super::probe::EntryRef;
-use super::{Driver, Engine, Values};
-use crate::model::key::{self, Key, KeyWriter};
-use crate::model::site::{Instance, Site, TypeNames};
-use crate::services::counters::Count;
-use crate::services::near::{AnyValue, KeyParts};
+use super::{Call, Context, Driver, Engine, Item, Purpose, Values};
+use crate::model::{Instance, Key, KeyWriter, Site, TypeNames, key};
+use crate::services::{AnyValue, Count};
 
 /// What the macro knows of one call.
 pub struct Invocation<'a> {
@@ -84,11 +80,9 @@ impl Invocation<'_> {
             let (near, instance) = (engine.tracker.near()?, self.site.instance(&self.names));
             let mut writer = KeyWriter::default();
             key(&mut writer);
-            let (text, number) = writer.split().ok()?;
-            let parts = KeyParts { stem: instance.stem_digest, text, number };
-            let (class, now) = (instance.sharing_class(), engine.store.now());
+            let (tail, now) = (writer.finish().ok()?, engine.store.now());
             let take = |copy: &AnyValue| take(copy).then_some(copy.is_none());
-            let absent = near.visit(parts, class, now, &engine.tracker.changes, take)?;
+            let absent = near.visit(instance, tail, now, &engine.tracker.changes, take)?;
             engine.functions.get(instance).counters.add_hit(Count::NearHit, absent);
             Some(())
         });
@@ -108,7 +102,7 @@ impl Invocation<'_> {
         let instance = self.site.instance(&self.names);
         if let Some(probe) = &context.probe {
             probe.answer(self.entry_ref(context, instance, entries), self.wanted, values);
-            return Driver::probed();
+            return Driver::PROBED;
         }
         let refresh = context.refresh.as_ref().is_some_and(|request| request.take(instance));
         let Some(engine) = self.caching_engine(context) else {
@@ -118,10 +112,10 @@ impl Invocation<'_> {
             {
                 transaction.defer(stale);
             }
-            return Driver::uncached();
+            return Driver::UNCACHED;
         };
         if entries.places.is_empty() {
-            return Driver::served();
+            return Driver::SERVED;
         }
         let purpose = if refresh { Purpose::Replace } else { Purpose::Read };
         let mut call = Call::new(engine, instance, self.ttl, purpose);
@@ -136,7 +130,7 @@ impl Invocation<'_> {
             let held = is_held(&entry.key) || entry.tags.iter().any(is_held);
             call.items.push(Item::new(place, entry, held));
         }
-        Driver::reading(call)
+        Driver::at(call, Phase::Read(Attempt::First))
     }
 
     fn entry_ref(

@@ -5,12 +5,8 @@ use tokio::time::Instant;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::invocation::EntryKey;
-use crate::model::entry::{Header, Record, Start};
-use crate::model::key::Key;
-use crate::model::lifetime::Freshness;
-use crate::model::policy::Policy;
-use crate::model::time::Millis;
-use crate::services::near::{TagStamp, Watches};
+use crate::model::{Freshness, Header, Key, Millis, Policy, Record, Start};
+use crate::services::{TagStamp, Watches};
 
 pub(super) struct Item {
     pub(super) key: Key,

@@ -3,6 +3,8 @@
 //!
 //! A call begins as an [`Invocation`]. Its [`Driver`] then takes it through the [`phase`]s.
 
+#![allow(missing_docs, reason = "public only for the macros")]
+
 mod by_name;
 mod call;
 pub(crate) mod context;
@@ -23,6 +25,9 @@ use std::sync::Arc;
 use tokio::time::{Instant, timeout_at};
 
 pub(crate) use self::by_name::{invalidation_of_key, invalidation_of_name, invalidation_of_tag};
+use self::call::{Call, Purpose};
+pub(crate) use self::context::Context;
+use self::context::Parent;
 pub(crate) use self::driver::Driver;
 pub(crate) use self::driver::Outcome;
 pub(crate) use self::functions::Function;
@@ -31,16 +36,13 @@ pub(crate) use self::inspect::inspect;
 pub use self::inspect::{EntryState, Inspection};
 pub(crate) use self::invocation::Entries;
 pub use self::invocation::{Details, Invocation};
+use self::item::{FilterCheck, Item, Lease, Seen, State, tag_digest};
 pub(crate) use self::probe::{RefreshRequest, probe};
 pub use self::values::Missing;
-pub(crate) use self::values::{Keep, Loaded, Loader, Returned, Values};
-use crate::model::error::Error;
-use crate::model::settings::Settings;
+pub(crate) use self::values::{Loaded, Loader, Returned, Values};
+use crate::model::{Error, Settings};
 use crate::services::bloom::Filters;
-use crate::services::flight::Flights;
-use crate::services::invalidation::{Invalidator, StoreObserver};
-use crate::services::near::Tracker;
-use crate::services::refreshes::Refreshes;
+use crate::services::{Flights, Invalidator, Refreshes, Tracker};
 use crate::store::{self, Certificates, Client};
 
 /// One cache: its store, and the services that its calls share.
@@ -64,14 +66,14 @@ impl Engine {
         settings: Settings,
         tls: &Certificates,
     ) -> Result<Self, Error> {
-        let observer = StoreObserver::new(&settings);
-        let store = store::open(url, &settings, tls, observer.clone()).await?;
-        Ok(Self::new(store, settings, &observer))
+        let tracker = Arc::new(Tracker::new(&settings));
+        let store = store::open(url, &settings, tls, tracker.clone()).await?;
+        Ok(Self::new(store, settings, tracker))
     }
 
     pub(crate) fn embedded(settings: Settings) -> Self {
-        let observer = StoreObserver::new(&settings);
-        Self::new(store::embedded(&settings, observer.clone()), settings, &observer)
+        let tracker = Arc::new(Tracker::new(&settings));
+        Self::new(store::embedded(&settings, tracker.clone()), settings, tracker)
     }
 
     pub(crate) fn disabled() -> Self {
@@ -81,12 +83,12 @@ impl Engine {
         }
     }
 
-    fn new(store: Client, settings: Settings, observer: &StoreObserver) -> Self {
+    fn new(store: Client, settings: Settings, tracker: Arc<Tracker>) -> Self {
         let (store, settings) = (Arc::new(store), Arc::new(settings));
-        let invalidator = Invalidator::new(store.clone(), settings.clone(), observer);
+        let invalidator = Invalidator::new(store.clone(), settings.clone(), &tracker);
         Self {
             enabled: true,
-            tracker: observer.tracker.clone(),
+            tracker,
             filters: Arc::new(Filters::new(store.clone(), settings.clone(), invalidator.clone())),
             functions: Functions::new(settings.outage_max_loads),
             flights: Flights::default(),

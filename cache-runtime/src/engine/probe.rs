@@ -12,15 +12,10 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::call::{Call, Purpose};
-use super::context::Context;
 use super::invocation::EntryKey;
-use super::item::Item;
-use super::{Engine, Loaded, Values, phase, transaction};
-use crate::model::codec::Body;
-use crate::model::error::Error;
-use crate::model::site::Instance;
-use crate::services::invalidation::Invalidation;
+use super::{Call, Context, Engine, Item, Loaded, Purpose, Values, phase, transaction};
+use crate::model::{Body, Error, Instance};
+use crate::services::Invalidation;
 
 pub(crate) struct Probe {
     /// For `put`: the value, and the name of its type.

@@ -8,14 +8,11 @@ use std::time::Duration;
 use futures_util::FutureExt;
 
 use super::{
-    Driver, Engine, Entries, Invocation, Keep, Loaded, Loader, Missing, Outcome, Returned, Values,
+    Driver, Engine, Entries, Invocation, Loaded, Loader, Missing, Outcome, Returned, Values,
 };
-use crate::model::codec::{self, Body, Limits};
-use crate::model::policy::Policy;
-use crate::model::settings::Settings;
-use crate::model::shed::Shed;
-use crate::model::site::{Site, TypeNames};
-use crate::services::near::AnyValue;
+use crate::model::{Body, Family, Key, Limits, Policy, Settings, Shed, Site, TypeNames, codec};
+use crate::services::{AnyValue, Tracker};
+use crate::store::{self, Action, Op};
 
 const TTL: Duration = Duration::from_secs(60);
 static SITE: Site = Site::new(Policy {
@@ -50,7 +47,7 @@ impl Values for Rows {
     }
 
     fn encode(&self, place: usize, limits: Limits) -> Loaded {
-        Loaded::Value(codec::encode(&self.0[place], None, limits).unwrap(), Keep::AsUsual)
+        Loaded::Value(codec::encode(&self.0[place], None, limits).unwrap(), None)
     }
 
     fn copy(&self, _: usize) -> (AnyValue, usize) {
@@ -133,4 +130,16 @@ async fn a_failed_load_gives_a_stale_value_and_one_that_hangs_with_none_is_shed(
     assert_eq!([failing.must_load(), hanging.must_load()], [Some(true); 2]);
     assert_eq!(failing.finish(Some(Err(()))).await, (Outcome::Served, "old"));
     assert_eq!(hanging.finish(None).await.0, Outcome::Shed(Shed::LoadTimeout));
+}
+
+#[tokio::test]
+async fn what_a_store_lacks_is_refused_by_name() {
+    let settings = Settings::default();
+    let mut store = store::embedded(&settings, Arc::new(Tracker::new(&settings)));
+    (store.capabilities.bits, store.capabilities.scan) = (false, false);
+    let key = Key::from(&b"key"[..]);
+    let slice = store.run(Op::new(&key, Action::Slice { start: 0, len: 1 })).await.into_reading();
+    assert!(slice.is_err_and(|error| error.to_string().contains("no bit operations")));
+    let scan = store.delete_family(&Family(key)).await;
+    assert!(scan.is_err_and(|error| error.to_string().contains("no scanning")));
 }

@@ -3,11 +3,10 @@
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 
-use super::context::Context;
-use crate::model::error::Error;
-use crate::model::time::Throttle;
+use super::Context;
+use crate::model::{Error, Throttle};
+use crate::services::Invalidation;
 use crate::services::bloom::Insert;
-use crate::services::invalidation::Invalidation;
 
 /// What is held back. If this is dropped early, all of it is queued, and again a little later.
 #[derive(Default)]

@@ -3,9 +3,9 @@
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use super::item::Item;
-use crate::model::codec::{Body, Limits, Unstorable};
-use crate::services::near::AnyValue;
+use super::Item;
+use crate::model::{Body, Limits, Unstorable};
+use crate::services::AnyValue;
 
 /// The values of one call, by the place of their id. A single call has only the place 0.
 pub(crate) trait Values {
@@ -48,23 +48,16 @@ impl Missing<'_> {
 
 /// The result of a load for one key.
 pub(crate) enum Loaded {
-    Value(Body, Keep),
+    /// With its own `ttl`, if it has one. Zero means that it is not stored.
+    Value(Body, Option<Duration>),
     Absent,
     /// It can be neither stored nor shared.
     Unstorable(Unstorable),
 }
 
-#[derive(Clone, Copy)]
-pub(crate) enum Keep {
-    /// For the function's `ttl`.
-    AsUsual,
-    /// Zero means not at all.
-    For(Duration),
-}
-
 impl Loaded {
-    pub(crate) fn new(encoded: Result<Body, Unstorable>, keep: Keep) -> Self {
-        encoded.map_or_else(Self::Unstorable, |body| Self::Value(body, keep))
+    pub(crate) fn new(encoded: Result<Body, Unstorable>, ttl: Option<Duration>) -> Self {
+        encoded.map_or_else(Self::Unstorable, |body| Self::Value(body, ttl))
     }
 
     /// `Some(None)` is an absence.

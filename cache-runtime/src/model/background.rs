@@ -9,16 +9,12 @@ static RUNTIME: OnceCell<Handle> = OnceCell::new();
 /// Starts the thread if it is not running yet.
 pub(crate) fn start() -> std::io::Result<&'static Handle> {
     RUNTIME.get_or_try_init(|| {
-        let (started, handle) = std::sync::mpsc::channel();
-        let run = move || match Builder::new_current_thread().enable_all().build() {
-            Ok(runtime) => {
-                let _ = started.send(Ok(runtime.handle().clone()));
-                runtime.block_on(std::future::pending())
-            }
-            Err(error) => drop(started.send(Err(error))),
-        };
-        std::thread::Builder::new().name("cache-upkeep".into()).spawn(run)?;
-        handle.recv().map_err(std::io::Error::other)?
+        let runtime = Builder::new_current_thread().enable_all().build()?;
+        let handle = runtime.handle().clone();
+        // Never dropped, which would panic here if the thread did not start.
+        let runtime = &*Box::leak(Box::new(runtime));
+        let thread = std::thread::Builder::new().name("cache-upkeep".into());
+        thread.spawn(|| runtime.block_on(std::future::pending::<()>())).map(|_| handle)
     })
 }
 

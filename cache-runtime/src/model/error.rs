@@ -14,7 +14,7 @@ use std::error::Error as StdError;
 /// ```
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
-pub struct Error(Kind);
+pub struct Error(#[from] Kind);
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Kind {
@@ -36,12 +36,6 @@ pub(crate) enum Kind {
     RebuildRunning(&'static str),
     #[error("the stream of ids failed: {0}")]
     Ids(#[source] Box<dyn StdError + Send + Sync>),
-}
-
-impl From<Kind> for Error {
-    fn from(kind: Kind) -> Self {
-        Self(kind)
-    }
 }
 
 impl Error {

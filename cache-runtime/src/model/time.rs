@@ -36,7 +36,7 @@ pub(crate) fn seconds<S: Serializer>(
 }
 
 /// Lets a recurring warning through once in a while.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(crate) struct Throttle(parking_lot::Mutex<Option<std::time::Instant>>);
 
 impl Throttle {

@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use thread_local::ThreadLocal;
 
-use crate::model::codec::Unstorable;
-use crate::model::shed::Shed;
+use crate::model::{Shed, Unstorable};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Count {

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
-use crate::model::key::Key;
+use crate::model::Key;
 
 pub(crate) struct Refreshes {
     room: Arc<Semaphore>,

@@ -3,11 +3,12 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::{Capabilities, NodeReport, Op, Ops, Pending, Reply, Store, StoreError};
-use crate::model::key::Family;
-use crate::model::time::Millis;
+use crate::model::{Family, Millis};
 
 /// Adds what is the same for every store: simulated outages, and refusing what the store lacks.
 pub(crate) struct Client {
+    /// The kind of store, as its URL's scheme names it.
+    pub(crate) name: &'static str,
     store: Box<dyn Store>,
     pub(crate) capabilities: Capabilities,
     /// How many are under way.
@@ -15,9 +16,9 @@ pub(crate) struct Client {
 }
 
 impl Client {
-    pub(super) fn new(store: impl Store + 'static) -> Self {
+    pub(super) fn new(name: &'static str, store: impl Store + 'static) -> Self {
         let capabilities = store.capabilities();
-        Self { store: Box::new(store), capabilities, simulated_outages: AtomicUsize::new(0) }
+        Self { name, store: Box::new(store), capabilities, simulated_outages: 0.into() }
     }
 
     /// See [`Store::send`].
@@ -48,10 +49,6 @@ impl Client {
     pub(crate) async fn report(&self, unexpiring: &[&str]) -> Vec<NodeReport> {
         let Ok(store) = self.usable(None) else { return Vec::new() };
         store.report(unexpiring).await
-    }
-
-    pub(crate) fn name(&self) -> &'static str {
-        self.store.name()
     }
 
     #[inline]

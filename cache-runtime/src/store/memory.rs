@@ -14,8 +14,7 @@ use super::{
     Action, Capabilities, Change, Observer, Op, Ops, Pending, Publish, Reading, Reply, Store,
     StoreError, Watch,
 };
-use crate::model::key::{Family, Key};
-use crate::model::time::Millis;
+use crate::model::{Family, Key, Millis};
 
 /// What an item costs beyond its key and bytes: table slots and allocation headers.
 const OVERHEAD: u64 = 160;
@@ -49,10 +48,6 @@ pub(super) struct Memory {
 }
 
 impl Store for Memory {
-    fn name(&self) -> &'static str {
-        "memory"
-    }
-
     fn capabilities(&self) -> Capabilities {
         Capabilities { watch: true, bits: true, scan: true, synchronous: true }
     }

@@ -16,15 +16,9 @@ pub(crate) use self::op::{Action, Change, Op, Ops, Publish};
 #[cfg(fuzzing)]
 pub(crate) use self::redis::parse_url;
 pub(crate) use self::reply::{Pending, Reading, Replies, Reply, StoreError, Watch};
-use crate::model::error::Error;
-use crate::model::key::Family;
-use crate::model::settings::Settings;
-use crate::model::time::{Millis, coarse_now};
+use crate::model::{Error, Family, Millis, Settings, coarse_now};
 
 pub(crate) trait Store: Send + Sync {
-    /// The kind of store, as its URL's scheme names it.
-    fn name(&self) -> &'static str;
-
     fn capabilities(&self) -> Capabilities;
 
     /// Starts the ops. They take effect whether or not anyone waits for their replies.
@@ -78,7 +72,7 @@ pub(crate) trait Observer: Send + Sync {
     /// Any watched key may have changed without notice.
     fn lost_track(&self);
     /// A server answers again, and takes calls once this has finished.
-    fn recovering(&self) -> BoxFuture<'static, ()>;
+    fn recovering(&self) -> Option<BoxFuture<'static, ()>>;
 }
 
 /// What one server says of itself.
@@ -108,9 +102,9 @@ pub(crate) async fn open(
     if url.trim().trim_end_matches('/').eq_ignore_ascii_case("memory:") {
         return Ok(embedded(settings, observer));
     }
-    Ok(Client::new(redis::open(url, certificates, settings.timeout, observer).await?))
+    Ok(Client::new("redis", redis::open(url, certificates, settings.timeout, observer).await?))
 }
 
 pub(crate) fn embedded(settings: &Settings, observer: Arc<dyn Observer>) -> Client {
-    Client::new(memory::Memory::new(settings.memory_capacity as u64, observer))
+    Client::new("memory", memory::Memory::new(settings.memory_capacity as u64, observer))
 }

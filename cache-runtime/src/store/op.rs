@@ -3,9 +3,7 @@
 use bytes::Bytes;
 use smallvec::SmallVec;
 
-use crate::model::entry::SmallBytes;
-use crate::model::key::Key;
-use crate::model::time::Millis;
+use crate::model::{Key, Millis, SmallBytes};
 
 pub(crate) type Ops = SmallVec<Op, 1>;
 

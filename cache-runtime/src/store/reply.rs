@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 use tokio::time::Instant;
 
-use crate::model::time::Millis;
+use crate::model::Millis;
 
 #[derive(Clone)]
 pub(crate) enum Reply {

@@ -10,9 +10,8 @@ use super::returns::Returns;
 use super::rows::{IdText, Rows, id_text};
 use super::typed_call::{Results, TypedCall, Unanswered};
 use crate::engine::{Details, Entries, Invocation, Loaded, Missing, Values};
-use crate::model::codec::{Body, Limits, Unstorable};
-use crate::model::key::KeyWriter;
-use crate::services::near::AnyValue;
+use crate::model::{Body, KeyWriter, Limits, Unstorable};
+use crate::services::AnyValue;
 
 pub struct Batch<K: Returns, Id, Label, Row> {
     rows: Rows<K, Id, Label, Row>,

@@ -39,7 +39,7 @@ impl<T> Detect<T> {
         std::any::type_name::<T>()
     }
 
-    pub fn value_of<K: Returns<Value = T>>(_: K) -> Self {
+    pub fn value_of<K: Returns<Value = T>>(_: &K) -> Self {
         Self::NEW
     }
 }

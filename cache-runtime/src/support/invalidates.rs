@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use super::detect::Hold;
 use super::returns::Returns;
-use crate::engine::context::Context;
+use crate::engine::Context;
 use crate::engine::{self, Engine, transaction};
-use crate::services::invalidation::Invalidation;
+use crate::services::Invalidation;
 
 /// What a write has to invalidate. Dropping this, as a panic or a cancellation does, still does so.
 pub struct Invalidates {

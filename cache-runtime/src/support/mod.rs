@@ -6,6 +6,8 @@
 //! A bound that a user's type may fail is checked by one constructor, which keeps what it needs as
 //! function pointers. So a mistake is one compile error, and not one for each later use.
 
+#![allow(missing_docs, reason = "public only for the macros")]
+
 mod batch;
 mod detect;
 mod invalidates;
@@ -18,8 +20,8 @@ mod typed_call;
 
 pub use self::detect::Detect;
 pub use self::invalidates::{Invalidates, cached_call};
-pub use self::owned::{Lent, Own, TypeOf, spawn};
+pub use self::owned::{Lent, Own, spawn, type_of};
 pub use self::rows::Ids;
 pub use self::rules::Rules;
 pub use self::single::{Errors, Single, no_details, require_absent};
-pub use self::typed_call::{Unanswered, fall_back, never};
+pub use self::typed_call::{Results, Unanswered, fall_back, never};

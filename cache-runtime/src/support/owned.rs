@@ -1,9 +1,8 @@
 //! The copies of its arguments that a `logical` refresh takes into the background.
 
 use std::borrow::Borrow;
-use std::marker::PhantomData;
 
-use crate::engine::context::Context;
+use crate::engine::Context;
 
 /// An argument passed by value.
 #[diagnostic::on_unimplemented(
@@ -55,24 +54,10 @@ impl<T: ?Sized> Lent<T> {
     }
 }
 
-/// Carries a type that has no name into a closure.
-pub struct TypeOf<T: ?Sized>(PhantomData<fn(&T)>);
-
-impl<T: ?Sized> TypeOf<T> {
-    pub fn new(_: &T) -> Self {
-        Self(PhantomData)
-    }
-
-    pub fn is(self, _: &T) {}
+/// Carries a type that has no name into a closure: the result takes only values of that type.
+pub fn type_of<T: ?Sized>(_: &T) -> fn(&T) {
+    |_| ()
 }
-
-impl<T: ?Sized> Clone for TypeOf<T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<T: ?Sized> Copy for TypeOf<T> {}
 
 /// Runs a refresh on the caller's runtime, under the caller's `with_cache` and nothing else of its.
 pub fn spawn(refresh: impl Future<Output = ()> + Send + 'static) {

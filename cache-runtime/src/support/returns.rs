@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use super::Unanswered;
 
 /// A marker for a return type, which knows where in it the value is.
-pub trait Returns: Copy {
+pub trait Returns {
     type Output;
     type Value;
     const HAS_ABSENT: bool;
@@ -47,14 +47,6 @@ pub trait Total: Returns {}
 pub struct ReturnKind<R, const OPTIONAL: bool, const FALLIBLE: bool>(
     pub(super) PhantomData<fn() -> R>,
 );
-
-impl<R, const OPTIONAL: bool, const FALLIBLE: bool> Clone for ReturnKind<R, OPTIONAL, FALLIBLE> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<R, const OPTIONAL: bool, const FALLIBLE: bool> Copy for ReturnKind<R, OPTIONAL, FALLIBLE> {}
 
 /// Each row gives the type, how it holds a value `$value`, and how it holds an absence if it can.
 macro_rules! return_kinds {

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::Detect;
 use super::returns::{Returns, Total};
-use crate::model::key::{KeyPart, KeyWriter};
+use crate::model::{KeyPart, KeyWriter};
 
 #[diagnostic::on_unimplemented(
     message = "`{Self}` does not say which id each row belongs to",

@@ -7,9 +7,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Detect;
-use crate::engine::{Keep, Loaded};
-use crate::model::codec::{self, Body, Limits, Same, Unstorable};
-use crate::services::near::AnyValue;
+use crate::engine::Loaded;
+use crate::model::{Body, Limits, Same, Unstorable, codec};
+use crate::services::AnyValue;
 
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be stored in a cache",
@@ -93,12 +93,12 @@ impl<T> Rules<T> {
 
     pub(super) fn encode(&self, value: &Option<T>, limits: Limits) -> Loaded {
         let Some(value) = value else { return Loaded::Absent };
-        let keep = match (self.store_if, self.ttl_from) {
-            (Some(store_if), _) if !store_if(value) => Keep::For(Duration::ZERO),
-            (_, Some(ttl_from)) => Keep::For(ttl_from(value)),
-            _ => Keep::AsUsual,
+        let ttl = match (self.store_if, self.ttl_from) {
+            (Some(store_if), _) if !store_if(value) => Some(Duration::ZERO),
+            (_, Some(ttl_from)) => Some(ttl_from(value)),
+            _ => None,
         };
-        Loaded::new((self.encode)(value, self.same, limits), keep)
+        Loaded::new((self.encode)(value, self.same, limits), ttl)
     }
 
     pub(super) fn copy(&self, value: &Option<T>) -> (AnyValue, usize) {

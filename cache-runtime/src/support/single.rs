@@ -5,9 +5,8 @@ use super::detect::Hold;
 use super::returns::{HasAbsent, HasError, Returns};
 use super::typed_call::{Results, TypedCall, Unanswered};
 use crate::engine::{Details, Entries, Invocation, Loaded, Missing, Values};
-use crate::model::codec::{Body, Limits};
-use crate::model::key::KeyWriter;
-use crate::services::near::AnyValue;
+use crate::model::{Body, KeyWriter, Limits};
+use crate::services::AnyValue;
 
 pub struct Single<K: Returns> {
     rules: Rules<K::Value>,
@@ -22,16 +21,11 @@ impl<K: Returns> Single<K> {
         Self { rules, null_if, value: None }
     }
 
-    /// Returns whether a near copy has been taken, for [`answer`](Self::answer).
+    /// Returns whether a near copy has been taken, for [`Results::assemble`].
     #[inline(always)]
     pub fn find_near(&mut self, invocation: &Invocation<'_>, key: impl Fn(&mut KeyWriter)) -> bool {
         let takes_absent = self.takes_absent();
         invocation.near_copy(key, |copy| self.rules.clone_into(copy, takes_absent, &mut self.value))
-    }
-
-    #[inline]
-    pub fn answer(&mut self) -> Result<K::Output, Unanswered> {
-        K::join(self.value.take())
     }
 
     pub fn start<H: Hold<K::Output>>(
@@ -74,8 +68,9 @@ impl<K: Returns> Results for Single<K> {
         Some((error, failed))
     }
 
+    #[inline]
     fn assemble(&mut self) -> Result<K::Output, Unanswered> {
-        self.answer()
+        K::join(self.value.take())
     }
 
     fn emptied(&self) -> Self {
@@ -87,7 +82,7 @@ impl<K: Returns> Results for Single<K> {
 pub fn no_details(_: usize, _: &mut Details<'_>) {}
 
 /// For the macro, to point at the argument that needs an absent value.
-pub fn require_absent<K: HasAbsent>(_: K) {}
+pub fn require_absent<K: HasAbsent>(_: &K) {}
 
 /// The errors of the output `R`, for `null_if` and `null_as`.
 pub struct Errors<R, E> {

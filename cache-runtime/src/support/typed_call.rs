@@ -5,9 +5,9 @@ use std::pin::Pin;
 use std::task::{self, Poll, ready};
 
 use super::detect::Hold;
-use crate::engine::context::Context;
+use crate::engine::Context;
 use crate::engine::{Driver, Loader, Missing, Outcome, Returned, Values};
-use crate::model::shed::Shed;
+use crate::model::Shed;
 
 /// A function's output, taken apart into one value for each entry.
 #[expect(private_bounds, reason = "generated code never names the engine's view")]

@@ -12,10 +12,9 @@ use serde::Serialize;
 pub use self::on::{BloomOn, KeptBuilt};
 pub use self::rebuild::Rebuild;
 use super::Cache;
-use crate::engine::context::Context;
-use crate::model::error::Error;
-use crate::model::filter::Filter;
+use crate::engine::Context;
 use crate::model::filter::layout::Layout;
+use crate::model::{Error, Filter};
 use crate::services::bloom::{BloomInfo, BoxError};
 
 /// The set of ids that exist, shared by all processes, for turning away lookups of ids that do not.

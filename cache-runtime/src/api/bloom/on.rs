@@ -11,9 +11,8 @@ use serde::Serialize;
 use super::Bloom;
 use super::Rebuild;
 use crate::engine::{Engine, transaction};
-use crate::model::error::Error;
-use crate::model::filter::Filter;
 use crate::model::key::id_hash;
+use crate::model::{Error, Filter};
 use crate::services::bloom::{self, BloomInfo, BoxError, Filters, Insert};
 
 /// A [`Bloom`] filter on one particular cache. Its methods are those of the filter, with the same

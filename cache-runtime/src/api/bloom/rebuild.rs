@@ -9,7 +9,7 @@ use futures_util::future::BoxFuture;
 use serde::Serialize;
 
 use super::BloomOn;
-use crate::model::error::Error;
+use crate::model::Error;
 use crate::services::bloom::{BoxError, Build, RebuildProgress, Report};
 
 type Building<'a> = BoxFuture<'a, Result<RebuildProgress, Error>>;

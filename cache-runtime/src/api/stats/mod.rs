@@ -13,8 +13,7 @@ use serde::Serialize;
 pub(super) use self::export::Exporter;
 use crate::engine::{Engine, Function};
 use crate::model::time::seconds;
-use crate::services::counters::Count;
-use crate::services::limits::BreakerState;
+use crate::services::{BreakerState, Count};
 
 /// The counters of each name, since the cache was made. Prints as a table, and serializes as a map.
 ///

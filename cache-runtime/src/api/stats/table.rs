@@ -4,34 +4,34 @@ use std::fmt;
 
 use super::{NameStats, Stats};
 
-const HEADINGS: [&str; 12] = [
-    "name",
-    "hit %",
-    "near",
-    "hits",
-    "misses",
-    "absent",
-    "bloom",
-    "stale",
-    "waits",
-    "loads",
-    "mean load",
-    "max load",
+type Column = (&'static str, fn(&NameStats) -> String);
+
+const COLUMNS: [Column; 11] = [
+    ("hit %", |it| it.hit_ratio().map_or("-".into(), |ratio| format!("{:.1}", ratio * 100.0))),
+    ("near", |it| it.near_hits.to_string()),
+    ("hits", |it| it.hits.to_string()),
+    ("misses", |it| it.misses.to_string()),
+    ("absent", |it| it.absent_hits.to_string()),
+    ("bloom", |it| it.bloom_refusals.to_string()),
+    ("stale", |it| it.stale_serves.to_string()),
+    ("waits", |it| it.waits.to_string()),
+    ("loads", |it| it.loads.to_string()),
+    ("mean load", |it| format!("{:.1?}", it.load_time.div_f64(it.loads.max(1) as f64))),
+    ("max load", |it| format!("{:.1?}", it.longest_load)),
 ];
 
 impl fmt::Display for Stats {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut rows = vec![HEADINGS.map(String::from)];
-        rows.extend(self.iter().map(|(name, stats)| row(name, stats)));
-        let widths: [usize; 12] = std::array::from_fn(|column| {
-            rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
-        });
-        for (at, [name, cells @ ..]) in rows.iter().enumerate() {
-            write!(f, "{}{name:<width$}", if at == 0 { "" } else { "\n" }, width = widths[0])?;
-            cells
-                .iter()
-                .zip(&widths[1..])
-                .try_for_each(|(cell, width)| write!(f, "  {cell:>width$}"))?;
+        let mut rows = vec![("name".to_owned(), COLUMNS.map(|(heading, _)| heading.to_owned()))];
+        for (name, stats) in self.iter() {
+            rows.push((name.escape_debug().to_string(), COLUMNS.map(|(_, cell)| cell(stats))));
+        }
+        let name_width = rows.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
+        let width = |at: usize| rows.iter().map(|row| row.1[at].chars().count()).max().unwrap_or(0);
+        let widths: [_; COLUMNS.len()] = std::array::from_fn(width);
+        for (at, (name, cells)) in rows.iter().enumerate() {
+            write!(f, "{}{name:<name_width$}", if at == 0 { "" } else { "\n" })?;
+            cells.iter().zip(widths).try_for_each(|(cell, width)| write!(f, "  {cell:>width$}"))?;
         }
         for (name, stats) in self.iter() {
             let notes = notes(stats);
@@ -43,38 +43,12 @@ impl fmt::Display for Stats {
     }
 }
 
-fn row(name: &str, stats: &NameStats) -> [String; 12] {
-    [
-        name.escape_debug().to_string(),
-        stats.hit_ratio().map_or("-".into(), |ratio| format!("{:.1}", ratio * 100.0)),
-        stats.near_hits.to_string(),
-        stats.hits.to_string(),
-        stats.misses.to_string(),
-        stats.absent_hits.to_string(),
-        stats.bloom_refusals.to_string(),
-        stats.stale_serves.to_string(),
-        stats.waits.to_string(),
-        stats.loads.to_string(),
-        format!("{:.1?}", stats.load_time.div_f64(stats.loads.max(1) as f64)),
-        format!("{:.1?}", stats.longest_load),
-    ]
-}
-
 fn notes(stats: &NameStats) -> Vec<String> {
-    let others = stats
-        .counts()
-        .filter(|(name, _)| matches!(*name, "undecodable" | "load_failures" | "refreshes"));
-    let counts = others
-        .map(|(name, count)| (count, name.to_owned()))
-        .chain(stats.shed.counts().map(|(cause, count)| (count, format!("shed ({cause})"))))
-        .chain(
-            stats
-                .not_stored
-                .counts()
-                .map(|(cause, count)| (count, format!("not stored ({cause})"))),
-        );
-    let counts = counts
-        .filter(|(count, _)| *count > 0)
-        .map(|(count, what)| format!("{count} {}", what.replace('_', " ")));
+    let is_notable = |name: &str| matches!(name, "undecodable" | "load_failures" | "refreshes");
+    let others = stats.counts().filter(|it| is_notable(it.0)).map(|it| (it.1, it.0.to_owned()));
+    let sheds = stats.shed.counts().map(|(cause, count)| (count, format!("shed ({cause})")));
+    let unstored = stats.not_stored.counts().map(|it| (it.1, format!("not stored ({})", it.0)));
+    let counts = others.chain(sheds).chain(unstored).filter(|(count, _)| *count > 0);
+    let counts = counts.map(|(count, what)| format!("{count} {}", what.replace('_', " ")));
     counts.chain(stats.breaker.map(|state| format!("breaker {state:?}").to_lowercase())).collect()
 }

@@ -2,12 +2,9 @@
 
 use super::recover::shed;
 use super::{Phase, lease, load};
-use crate::engine::call::Call;
-use crate::engine::context::Context;
-use crate::engine::item::Lease;
-use crate::model::shed::Shed;
-use crate::services::flight::Leader;
-use crate::services::limits::{Admission, Waiter};
+use crate::engine::{Call, Context, Lease};
+use crate::model::Shed;
+use crate::services::{Admission, Leader, Waiter};
 
 pub(in crate::engine) async fn admit(call: &mut Call) -> Phase {
     let (stale_stamp, limiter) = (load::stale_stamp(call), &call.function().limiter);

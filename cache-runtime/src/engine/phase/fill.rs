@@ -7,17 +7,10 @@ use smallvec::SmallVec;
 
 use super::lease::{MARGIN, keep_tags, release};
 use super::{Phase, end_load, lease, read};
-use crate::engine::call::{Call, Purpose};
-use crate::engine::item::{Item, Lease};
-use crate::engine::{Keep, Loaded, Values, transaction};
-use crate::model::codec::Unstorable;
-use crate::model::entry::{Header, Record};
-use crate::model::error::Error;
-use crate::model::lifetime::Lifetime;
-use crate::model::time::Millis;
-use crate::services::counters::Count;
-use crate::services::flight::{End, FlightResult, Moment};
-use crate::services::invalidation::Invalidation;
+use crate::engine::{Call, Item, Lease, Purpose};
+use crate::engine::{Loaded, Values, transaction};
+use crate::model::{Error, Header, Lifetime, Millis, Record, Unstorable};
+use crate::services::{Count, End, FlightResult, Invalidation, Moment};
 use crate::store::{Change, Op, Ops, Pending, StoreError};
 
 /// The tags of an entry with no TTL live this long past its freshness. When they lapse it is a miss.
@@ -90,8 +83,7 @@ fn send(call: &mut Call, results: &[(usize, Loaded)]) -> Box<Fill> {
 /// How long to store a result, or why not to.
 fn lifetime(call: &Call, loaded: &Loaded) -> Result<Lifetime, Count> {
     let ttl = match *loaded {
-        Loaded::Value(_, Keep::AsUsual) => call.ttl,
-        Loaded::Value(_, Keep::For(ttl)) => ttl,
+        Loaded::Value(_, ttl) => ttl.unwrap_or(call.ttl),
         Loaded::Absent => return Lifetime::of_absence(call.policy()).ok_or(Count::NotStoredAbsent),
         Loaded::Unstorable(why) => {
             // Such a function runs on every call, which nobody would otherwise notice.

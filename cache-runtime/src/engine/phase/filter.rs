@@ -6,9 +6,8 @@
 use std::sync::atomic::Ordering;
 
 use super::{Phase, Source};
-use crate::engine::call::{Call, Purpose};
-use crate::engine::item::FilterCheck;
-use crate::model::filter::Filter;
+use crate::engine::{Call, FilterCheck, Purpose};
+use crate::model::Filter;
 use crate::services::bloom::rules_out;
 use crate::store::{Ops, Reply};
 

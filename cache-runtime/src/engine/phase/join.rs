@@ -11,14 +11,9 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::recover::shed;
 use super::{Phase, Source};
-use crate::engine::call::{Call, Purpose};
-use crate::engine::context::Context;
-use crate::engine::item::Item;
-use crate::model::policy::Guard;
-use crate::model::shed::Shed;
-use crate::services::counters::Count;
-use crate::services::flight::{End, Follower, Moment, Role, Signal};
-use crate::services::limits::{Registration, WaitIds, Waiter};
+use crate::engine::{Call, Context, Item, Purpose};
+use crate::model::{Guard, Shed};
+use crate::services::{Count, End, Follower, Moment, Registration, Role, Signal, WaitIds, Waiter};
 
 /// A leader reads again after an eighth of the time it has waited, within these bounds.
 const POLL: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(50));

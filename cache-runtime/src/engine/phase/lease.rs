@@ -9,12 +9,9 @@ use bytes::Bytes;
 use smallvec::SmallVec;
 
 use super::{Phase, serve};
-use crate::engine::call::{Call, Purpose};
-use crate::engine::item::{Item, Lease, State};
-use crate::model::entry::{Header, Start};
-use crate::model::key::Key;
-use crate::model::time::{Millis, millis};
-use crate::services::counters::Count;
+use crate::engine::{Call, Item, Lease, Purpose, State};
+use crate::model::{Header, Key, Millis, Start, millis};
+use crate::services::Count;
 use crate::store::{Change, Op, Ops, Pending, StoreError};
 
 /// A leased key and its tags outlive the lease by at least this much. A loader that was kept from

@@ -10,12 +10,9 @@ use tokio::time::{sleep, timeout};
 use tracing::Span;
 
 use super::{Phase, join, lease};
-use crate::engine::call::{Call, Purpose};
-use crate::engine::context::{Context, Parent};
+use crate::engine::{Call, Context, Parent, Purpose};
 use crate::engine::{Missing, Returned};
-use crate::services::counters::Count;
-use crate::services::flight::Moment;
-use crate::services::limits::{Admission, Waiter};
+use crate::services::{Admission, Count, Moment, Waiter};
 
 /// No caller can cancel a background refresh, so one that hangs is given up after this long.
 const LONGEST_REFRESH: Duration = Duration::from_mins(10);

@@ -1,12 +1,5 @@
 //! The phases of a call. Each is a function that does one thing to the call and names the next.
-//!
-//! ```text
-//! Read ─▶ Serve ─▶ Filter ─▶ Join ─▶ Lease ─▶ Admit ─▶ Load ─▶ Fill ─▶ Done
-//!  ▲        └─▶ Done          │ │      │        │        │
-//!  └── waited, or lost a race ┴─│──────┘        │        │
-//!                               └───────────────┴────────┴─▶ Recover ─▶ Serve ─▶ Done
-//!                                    shed, or failed
-//! ```
+//! `docs/architecture.md` has the diagram.
 
 mod admit;
 mod fill;
@@ -30,8 +23,8 @@ pub(super) use self::read::read;
 pub(super) use self::recover::{fail, recover};
 pub(super) use self::serve::{serve, serve_unchecked};
 use super::Outcome;
-use crate::model::shed::Shed;
-use crate::services::flight::FlightResult;
+use crate::model::Shed;
+use crate::services::FlightResult;
 use crate::store::Pending;
 
 pub(super) enum Phase {

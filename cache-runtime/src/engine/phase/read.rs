@@ -3,10 +3,9 @@
 use std::iter::once;
 
 use super::filter;
-use crate::engine::call::Call;
-use crate::engine::item::{Item, Seen, tag_digest};
-use crate::model::entry::{self, Content, Start};
-use crate::services::near::Watches;
+use crate::engine::{Call, Item, Seen, tag_digest};
+use crate::model::{Content, Start, entry};
+use crate::services::Watches;
 use crate::store::{Op, Ops, Pending, Replies, Reply};
 
 pub(in crate::engine) async fn read(call: &mut Call) {

@@ -2,11 +2,9 @@
 
 use super::lease::release;
 use super::{Phase, Source, end_load, read};
-use crate::engine::Outcome;
-use crate::engine::call::Call;
-use crate::engine::item::State;
-use crate::model::shed::Shed;
-use crate::services::flight::End;
+use crate::engine::{Call, Outcome, State};
+use crate::model::Shed;
+use crate::services::End;
 use crate::store::Pending;
 
 /// Gives up a load before it has begun. Each follower then decides for itself.

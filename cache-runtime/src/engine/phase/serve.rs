@@ -1,17 +1,12 @@
 //! Handing the function what has been found, and deciding whether anything is left to load.
 
 use super::{Attempt, Phase, Source, load};
-use crate::engine::call::{Call, Purpose};
-use crate::engine::context::Context;
-use crate::engine::item::{FilterCheck, Seen, State};
+use crate::engine::{Call, Context, FilterCheck, Purpose, Seen, State};
 use crate::engine::{Outcome, Values};
-use crate::model::lifetime::{Freshness, reload_at};
-use crate::model::policy::Guard;
-use crate::model::shed::Shed;
+use crate::model::lifetime::reload_at;
 use crate::model::time::COARSE_LAG;
-use crate::services::counters::Count;
-use crate::services::flight::{End, FlightResult, Moment};
-use crate::services::near::Validity;
+use crate::model::{Freshness, Guard, Shed};
+use crate::services::{Count, End, FlightResult, Moment, Validity};
 
 pub(in crate::engine) fn serve(call: &mut Call, source: Source, values: &mut dyn Values) -> Phase {
     match source {

@@ -1,9 +1,8 @@
 //! Encodes and decodes a body, refusing whatever would make a hit differ from the value.
 
-use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use bytes::Bytes;
+use bytes::{BufMut, Bytes};
 use rmp_serde::config::{DefaultConfig, HumanReadableConfig};
 use rmp_serde::decode::Error::InvalidMarkerRead;
 use rmp_serde::decode::ReadRefReader;
@@ -118,41 +117,13 @@ fn contained<R>(work: impl FnOnce() -> R) -> Option<R> {
 }
 
 fn write(value: &dyn erased_serde::Serialize, max_bytes: usize) -> Result<Vec<u8>, Unstorable> {
-    let mut out = Bounded { bytes: Vec::with_capacity(128), max_bytes, overflowed: false };
+    let mut out = Vec::with_capacity(128).limit(max_bytes).writer();
     let written = value.serialize(
         &mut rmp_serde::Serializer::new(&mut out).with_struct_map().with_human_readable(),
     );
     match written {
-        _ if out.overflowed => Err(Unstorable::TooLarge),
-        Ok(()) => Ok(out.bytes),
+        Ok(()) => Ok(out.into_inner().into_inner()),
+        Err(_) if !out.get_ref().has_remaining_mut() => Err(Unstorable::TooLarge),
         Err(_) => Err(Unstorable::Unserializable),
-    }
-}
-
-/// A buffer that refuses to grow past a limit.
-struct Bounded {
-    bytes: Vec<u8>,
-    max_bytes: usize,
-    overflowed: bool,
-}
-
-impl io::Write for Bounded {
-    #[inline]
-    fn write(&mut self, more: &[u8]) -> io::Result<usize> {
-        self.write_all(more).map(|()| more.len())
-    }
-
-    #[inline]
-    fn write_all(&mut self, more: &[u8]) -> io::Result<()> {
-        if more.len() > self.max_bytes - self.bytes.len() {
-            self.overflowed = true;
-            return Err(io::ErrorKind::FileTooLarge.into());
-        }
-        self.bytes.extend_from_slice(more);
-        Ok(())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }

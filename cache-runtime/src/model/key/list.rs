@@ -1,14 +1,15 @@
 //! Writes the items of a compound value within a segment.
 
-use std::ops::Range;
-
-use serde::ser::{self, Serialize};
-use smallvec::SmallVec;
+use serde::Serialize;
 
 use super::KeyError;
 use super::segment::{Segment, Written};
 use super::text::{self, Buffer};
 use super::unordered::is_unordered;
+use crate::model::compound::{Part, Parts};
+
+/// Picks the part of an item's text that it is sorted by.
+type SortKey = fn(&[u8]) -> &[u8];
 
 /// An open pair of parentheses.
 pub(super) struct List<'a> {
@@ -16,167 +17,75 @@ pub(super) struct List<'a> {
     depth: usize,
     spread: bool,
     started: bool,
+    /// For items that are to be sorted: by what, and where each starts.
+    sorting: Option<(SortKey, Vec<usize>)>,
 }
 
 impl<'a> List<'a> {
     #[inline]
     pub(super) fn new(out: &'a mut Buffer, depth: usize, spread: bool) -> Self {
-        Self { out, depth, spread, started: false }
+        Self { out, depth, spread, started: false, sorting: None }
+    }
+
+    /// Items that tie keep their order.
+    pub(super) fn sorted_by(self, key: SortKey) -> Self {
+        Self { sorting: Some((key, Vec::new())), ..self }
+    }
+
+    /// Sorts the items by their text, if the collection has no order of its own.
+    #[inline]
+    pub(super) fn for_collection<C>(self) -> Self {
+        if is_unordered::<C>() { self.sorted_by(|item| item) } else { self }
     }
 
     #[inline]
-    fn value<T: Serialize + ?Sized>(&mut self, value: &T) -> Written {
-        Segment::write(value, self.out, self.depth, false, None)
+    pub(super) fn only<T: Serialize + ?Sized>(mut self, item: &T) -> Written {
+        self.part(Part::Item, item)?;
+        self.end()
     }
+}
+
+impl Parts for List<'_> {
+    type Ok = ();
+    type Error = KeyError;
 
     #[inline]
-    pub(super) fn item<T: Serialize + ?Sized>(&mut self, item: &T) -> Written {
-        if std::mem::replace(&mut self.started, true) {
-            self.out.push(if self.spread { b':' } else { b',' });
+    fn part<T: Serialize + ?Sized>(&mut self, part: Part, value: &T) -> Written {
+        if !matches!(part, Part::MapValue) {
+            if std::mem::replace(&mut self.started, true) {
+                self.out.push(if self.spread { b':' } else { b',' });
+            }
+            if let Some((_, starts)) = &mut self.sorting {
+                starts.push(self.out.len());
+            }
         }
-        self.value(item)
+        if let Part::Named(name) = part {
+            text::string(self.out, name);
+        }
+        if let Part::Named(_) | Part::MapValue = part {
+            self.out.push(b'=');
+        }
+        Segment::write(value, self.out, self.depth, false)
     }
 
     #[inline]
-    fn assign<T: Serialize + ?Sized>(&mut self, value: &T) -> Written {
-        self.out.push(b'=');
-        self.value(value)
-    }
-
-    #[inline]
-    pub(super) fn entry<K: Serialize + ?Sized, V: Serialize + ?Sized>(
-        &mut self,
-        key: &K,
-        value: &V,
-    ) -> Written {
-        self.item(key)?;
-        self.assign(value)
-    }
-
-    #[inline]
-    fn close(self) -> Written {
+    fn end(self) -> Written {
+        if let Some((key, starts)) = self.sorting {
+            sort(self.out, &starts, key);
+        }
         if !self.spread {
             self.out.push(b')');
         }
         Ok(())
     }
-
-    #[inline]
-    pub(super) fn only<T: Serialize + ?Sized>(mut self, item: &T) -> Written {
-        self.item(item)?;
-        self.close()
-    }
-
-    /// Writes a whole collection, sorted by its items' text if it has no order of its own.
-    #[inline]
-    pub(super) fn collect<C: IntoIterator>(
-        mut self,
-        items: C,
-        write: impl Fn(&mut Self, C::Item) -> Written,
-    ) -> Written {
-        if is_unordered::<C>() {
-            let mut spans = SmallVec::<Range<usize>, 8>::new();
-            for item in items {
-                let start = self.out.len() + usize::from(self.started);
-                write(&mut self, item)?;
-                spans.push(start..self.out.len());
-            }
-            sort(self.out, &mut spans, |item| item);
-        } else {
-            items.into_iter().try_for_each(|item| write(&mut self, item))?;
-        }
-        self.close()
-    }
 }
 
-/// The entries of a map that are handed over one by one.
-pub(super) struct Entries<'a> {
-    list: List<'a>,
-    /// Where each entry is, if they are to be sorted.
-    spans: Option<Vec<Range<usize>>>,
-}
-
-impl<'a> Entries<'a> {
-    /// A map of unknown length is how serde writes a struct with `#[serde(flatten)]`. Those are
-    /// fields, whose order means nothing, and which may come from a `HashMap`.
-    pub(super) fn new(list: List<'a>, length: Option<usize>) -> Self {
-        Self { list, spans: length.is_none().then(Vec::new) }
-    }
-}
-
-impl ser::SerializeMap for Entries<'_> {
-    type Ok = ();
-    type Error = KeyError;
-
-    fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Written {
-        let start = self.list.out.len() + usize::from(self.list.started);
-        if let Some(spans) = &mut self.spans {
-            spans.push(start..start);
-        }
-        self.list.item(key)
-    }
-
-    fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Written {
-        self.list.assign(value)?;
-        if let Some(span) = self.spans.as_mut().and_then(|spans| spans.last_mut()) {
-            span.end = self.list.out.len();
-        }
-        Ok(())
-    }
-
-    fn end(self) -> Written {
-        if let Some(mut spans) = self.spans {
-            // By name alone, since the order of a repeated name may well mean something.
-            sort(self.list.out, &mut spans, |entry| {
-                entry.split(|byte| *byte == b'=').next().unwrap_or(entry)
-            });
-        }
-        self.list.close()
-    }
-}
-
-/// Sorts the comma-separated items that end `out`. Those that tie keep their order.
-fn sort(out: &mut Buffer, spans: &mut [Range<usize>], by: fn(&[u8]) -> &[u8]) {
-    let [Range { start, .. }, _, ..] = *spans else {
-        return;
-    };
-    let unsorted = Buffer::from(&out[start..]);
-    let item = |span: &Range<usize>| &unsorted[span.start - start..span.end - start];
-    spans.sort_by_key(|span| by(item(span)));
-    out.truncate(start);
-    for span in spans.iter() {
-        text::append(out, item(span));
-        out.push(b',');
-    }
-    out.pop();
-}
-
-macro_rules! lists {
-    ($($kind:ident { $($method:ident($($name:ident)?) => $write:ident),* })*) => {$(
-        impl ser::$kind for List<'_> {
-            type Ok = ();
-            type Error = KeyError;
-
-            $(
-                #[inline]
-                fn $method<T: Serialize + ?Sized>(&mut self, $($name: &str,)? value: &T) -> Written {
-                    self.$write($($name,)? value)
-                }
-            )*
-
-            #[inline]
-            fn end(self) -> Written {
-                self.close()
-            }
-        }
-    )*};
-}
-
-lists! {
-    SerializeSeq { serialize_element() => item }
-    SerializeTuple { serialize_element() => item }
-    SerializeTupleStruct { serialize_field() => item }
-    SerializeTupleVariant { serialize_field() => item }
-    SerializeStruct { serialize_field(name) => entry }
-    SerializeStructVariant { serialize_field(name) => entry }
+/// Sorts the comma-separated items that end `out`.
+fn sort(out: &mut Buffer, starts: &[usize], key: SortKey) {
+    let [first, _, ..] = *starts else { return };
+    let ends = starts[1..].iter().map(|next| next - 1).chain([out.len()]);
+    let mut items: Vec<_> = starts.iter().zip(ends).map(|(start, end)| &out[*start..end]).collect();
+    items.sort_by_key(|item| key(item));
+    let sorted = items.join(&b',');
+    out[first..].copy_from_slice(&sorted);
 }

@@ -20,9 +20,7 @@ impl Family {
 
 /// A user's name as key text. It holds no `:`, `<`, `#` or glob character.
 pub(crate) fn escape_name(name: &str) -> String {
-    let mut out = Buffer::new();
-    text::NAME.escape(&mut out, name);
-    out.into_iter().map(char::from).collect()
+    percent_encoding::utf8_percent_encode(name, &text::NAME).to_string()
 }
 
 /// An entry's key, from parts that are already escaped.
@@ -39,7 +37,7 @@ pub(crate) fn tag_key(prefix: &str, tag: &str) -> Key {
     let mut out = Buffer::from(prefix.as_bytes());
     text::append(&mut out, b":#tag:");
     let start = out.len();
-    text::TAG.escape(&mut out, tag);
+    text::escape(&mut out, tag, &text::TAG);
     text::shorten(&mut out, start);
     out[..].into()
 }

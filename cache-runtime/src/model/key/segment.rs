@@ -14,14 +14,15 @@
 //! Users' text never holds a raw `~`, `!`, `(`, `)`, `,` or `=`, so each text has one reading.
 //! Type names are written because nothing else tells the arms of an untagged enum apart.
 
-use std::fmt::{self, Display, Write as _};
+use std::fmt::Display;
 use std::io::Write as _;
 
 use serde::ser::{self, Serialize, Serializer};
 
 use super::error::{KeyError, MAX_DEPTH};
-use super::list::{Entries, List};
+use super::list::List;
 use super::text::{self, Buffer};
+use crate::model::compound::{Compound, Open, Part, Parts, compound_methods};
 
 pub(super) type Written = Result<(), KeyError>;
 
@@ -31,8 +32,6 @@ pub(super) struct Segment<'a> {
     depth: usize,
     /// The value is a tuple whose elements become segments of their own.
     spread: bool,
-    /// Takes the value in place of `out` if it is a number that fits.
-    number: Option<&'a mut Option<u64>>,
     /// The compiler's name for the value's type.
     declared: &'static str,
 }
@@ -44,9 +43,8 @@ impl<'a> Segment<'a> {
         out: &'a mut Buffer,
         depth: usize,
         spread: bool,
-        number: Option<&'a mut Option<u64>>,
     ) -> Written {
-        value.serialize(Self { out, depth, spread, number, declared: std::any::type_name::<T>() })
+        value.serialize(Self { out, depth, spread, declared: std::any::type_name::<T>() })
     }
 
     #[inline]
@@ -65,6 +63,22 @@ impl<'a> Segment<'a> {
         let depth = self.inner_depth()?;
         text::append(self.out, opening.as_bytes());
         Ok(List::new(self.out, depth, self.spread))
+    }
+
+    #[inline]
+    fn compound(self, compound: Compound) -> Result<List<'a>, KeyError> {
+        match compound {
+            Compound::Tuple if self.spread => self.open(""),
+            Compound::Sequence | Compound::Tuple => self.open("("),
+            Compound::Map(Some(_)) => self.open("!map("),
+            // These are fields, whose order means nothing, and which may come from a `HashMap`. They
+            // are sorted by name alone, since the order of a repeated name may well mean something.
+            Compound::Map(None) => Ok(self
+                .open("!map(")?
+                .sorted_by(|entry| entry.split(|byte| *byte == b'=').next().unwrap_or(entry))),
+            Compound::Struct(name) => self.named(name).open("("),
+            Compound::Variant(name, variant) => self.variant(name, variant).open("("),
+        }
     }
 
     #[inline]
@@ -94,25 +108,11 @@ fn is_called(mut declared: &str, name: &str) -> bool {
     }
 }
 
-/// Gathers `Display` output, which for a date or an address fits without allocating.
-struct Displayed(Buffer);
-
-impl fmt::Write for Displayed {
-    fn write_str(&mut self, part: &str) -> fmt::Result {
-        text::append(&mut self.0, part.as_bytes());
-        Ok(())
-    }
-}
-
 macro_rules! integers {
     ($($method:ident: $int:ty),*) => {$(
         #[inline]
         fn $method(self, value: $int) -> Written {
-            match (self.number, u64::try_from(value)) {
-                (Some(number), Ok(value)) => *number = Some(value),
-                _ => text::append(self.out, itoa::Buffer::new().format(value).as_bytes()),
-            }
-            Ok(())
+            self.raw(itoa::Buffer::new().format(value))
         }
     )*};
 }
@@ -120,13 +120,6 @@ macro_rules! integers {
 impl<'a> Serializer for Segment<'a> {
     type Ok = ();
     type Error = KeyError;
-    type SerializeSeq = List<'a>;
-    type SerializeTuple = List<'a>;
-    type SerializeTupleStruct = List<'a>;
-    type SerializeTupleVariant = List<'a>;
-    type SerializeMap = Entries<'a>;
-    type SerializeStruct = List<'a>;
-    type SerializeStructVariant = List<'a>;
 
     integers!(serialize_i8: i8, serialize_i16: i16, serialize_i32: i32, serialize_i64: i64);
     integers!(serialize_u8: u8, serialize_u16: u16, serialize_u32: u32, serialize_u64: u64);
@@ -162,9 +155,10 @@ impl<'a> Serializer for Segment<'a> {
     }
 
     fn collect_str<T: Display + ?Sized>(self, value: &T) -> Written {
-        let mut shown = Displayed(Buffer::new());
+        // A date or an address fits without allocating.
+        let mut shown = Buffer::new();
         write!(shown, "{value}").map_err(|_| KeyError::Unserializable)?;
-        self.serialize_str(str::from_utf8(&shown.0).map_err(|_| KeyError::Unserializable)?)
+        self.serialize_str(str::from_utf8(&shown).map_err(|_| KeyError::Unserializable)?)
     }
 
     fn serialize_bytes(self, value: &[u8]) -> Written {
@@ -204,7 +198,7 @@ impl<'a> Serializer for Segment<'a> {
             return self.named(name).open("(")?.only(value);
         }
         let depth = self.inner_depth()?;
-        Self::write(value, self.out, depth, self.spread, self.number)
+        Self::write(value, self.out, depth, self.spread)
     }
 
     fn serialize_newtype_variant<T: Serialize + ?Sized>(
@@ -217,57 +211,23 @@ impl<'a> Serializer for Segment<'a> {
         self.variant(name, variant).open("(")?.only(value)
     }
 
-    #[inline]
-    fn serialize_seq(self, _: Option<usize>) -> Result<List<'a>, KeyError> {
-        self.open("(")
-    }
-
-    #[inline]
-    fn serialize_tuple(self, _: usize) -> Result<List<'a>, KeyError> {
-        let opening = if self.spread { "" } else { "(" };
-        self.open(opening)
-    }
-
-    fn serialize_tuple_struct(self, name: &str, _: usize) -> Result<List<'a>, KeyError> {
-        self.named(name).open("(")
-    }
-
-    fn serialize_tuple_variant(
-        self,
-        name: &str,
-        _: u32,
-        variant: &str,
-        _: usize,
-    ) -> Result<List<'a>, KeyError> {
-        self.variant(name, variant).open("(")
-    }
-
-    fn serialize_map(self, length: Option<usize>) -> Result<Entries<'a>, KeyError> {
-        Ok(Entries::new(self.open("!map(")?, length))
-    }
-
-    fn serialize_struct(self, name: &str, _: usize) -> Result<List<'a>, KeyError> {
-        self.named(name).open("(")
-    }
-
-    fn serialize_struct_variant(
-        self,
-        name: &str,
-        _: u32,
-        variant: &str,
-        _: usize,
-    ) -> Result<List<'a>, KeyError> {
-        self.variant(name, variant).open("(")
-    }
+    compound_methods!(List<'a>);
 
     fn collect_seq<C: IntoIterator<Item: Serialize>>(self, items: C) -> Written {
-        self.open("(")?.collect(items, |list, item| list.item(&item))
+        let mut list = self.open("(")?.for_collection::<C>();
+        items.into_iter().try_for_each(|item| list.part(Part::Item, &item))?;
+        list.end()
     }
 
     fn collect_map<K: Serialize, V: Serialize, C: IntoIterator<Item = (K, V)>>(
         self,
         entries: C,
     ) -> Written {
-        self.open("!map(")?.collect(entries, |list, (key, value)| list.entry(&key, &value))
+        let mut list = self.open("!map(")?.for_collection::<C>();
+        for (key, value) in entries {
+            list.part(Part::MapKey, &key)?;
+            list.part(Part::MapValue, &value)?;
+        }
+        list.end()
     }
 }

@@ -1,54 +1,32 @@
 //! Writes users' text and bytes in the characters that a key may hold.
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine as _};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use smallvec::SmallVec;
 
 /// Key text. Most keys fit without allocating.
 pub(super) type Buffer = SmallVec<u8, 128>;
 
-/// The bytes that are written as themselves. All others are percent-escaped.
-pub(super) struct Alphabet([bool; 256]);
-
-/// For text in a segment, where the remaining punctuation is structure.
-const SEGMENT: Alphabet = Alphabet::alphanumeric_and(b"-_.@/+");
-/// For names. It has the punctuation of derived names, so that `clear` takes them as printed.
-pub(super) const NAME: Alphabet = Alphabet::alphanumeric_and(b"-_.@/+(),=!~&");
-/// For tags, which are the last thing in their key and so may keep their colons.
-pub(super) const TAG: Alphabet = Alphabet::alphanumeric_and(b"-_.@/+(),=!~&:");
+/// What is escaped in a segment's text, where the remaining punctuation is structure.
+const SEGMENT: AsciiSet = escaped_but(NON_ALPHANUMERIC, b"-_.@/+");
+/// A name keeps the punctuation of derived names, so that `clear` takes them as printed.
+pub(super) const NAME: AsciiSet = escaped_but(&SEGMENT, b"(),=!~&");
+/// A tag is the last thing in its key, and so may keep its colons.
+pub(super) const TAG: AsciiSet = escaped_but(&NAME, b":");
 
 /// The most text that follows a stem. Anything longer ends in a digest.
 const MAX_TAIL: usize = 200;
 /// What stays readable of a longer tail. With the digest it is again under [`MAX_TAIL`].
-pub(super) const READABLE_HEAD: usize = 150;
+const READABLE_HEAD: usize = 150;
 
-impl Alphabet {
-    const fn alphanumeric_and(punctuation: &[u8]) -> Self {
-        let mut plain = [false; 256];
-        let mut i = 0;
-        while i < plain.len() {
-            plain[i] = (i as u8).is_ascii_alphanumeric();
-            i += 1;
-        }
-        i = 0;
-        while i < punctuation.len() {
-            plain[punctuation[i] as usize] = true;
-            i += 1;
-        }
-        Self(plain)
-    }
+const fn escaped_but(escaped: &AsciiSet, plain: &[u8]) -> AsciiSet {
+    let [first, rest @ ..] = plain else { return escaped.union(AsciiSet::EMPTY) };
+    escaped_but(&escaped.remove(*first), rest)
+}
 
-    /// Appends `text`, percent-escaping the bytes outside this alphabet.
-    #[inline]
-    pub(super) fn escape(&self, out: &mut Buffer, text: &str) {
-        const HEX: &[u8; 16] = b"0123456789ABCDEF";
-        let mut rest = text.as_bytes();
-        while let Some(at) = rest.iter().position(|&byte| !self.0[usize::from(byte)]) {
-            let byte = usize::from(rest[at]);
-            append(out, &rest[..at]);
-            append(out, &[b'%', HEX[byte >> 4], HEX[byte & 15]]);
-            rest = &rest[at + 1..];
-        }
-        append(out, rest);
-    }
+#[inline]
+pub(super) fn escape(out: &mut Buffer, text: &str, escaped: &'static AsciiSet) {
+    utf8_percent_encode(text, escaped).for_each(|piece| append(out, piece.as_bytes()));
 }
 
 /// Appends bytes that need no escaping.
@@ -63,7 +41,7 @@ pub(super) fn string(out: &mut Buffer, text: &str) {
     if matches!(text, "" | "true" | "false") || is_number(text.as_bytes()) {
         out.push(b'~');
     }
-    SEGMENT.escape(out, text);
+    escape(out, text, &SEGMENT);
 }
 
 #[inline]
@@ -79,13 +57,7 @@ fn is_number(text: &[u8]) -> bool {
 
 /// Appends `bytes` in URL-safe Base64 without padding.
 pub(super) fn base64(out: &mut Buffer, bytes: &[u8]) {
-    const DIGITS: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
-    for chunk in bytes.chunks(3) {
-        let byte = |i| usize::from(chunk.get(i).copied().unwrap_or(0));
-        let bits = byte(0) << 16 | byte(1) << 8 | byte(2);
-        let digits = [18, 12, 6, 0].map(|shift| DIGITS[bits >> shift & 63]);
-        append(out, &digits[..=chunk.len()]);
-    }
+    append(out, BASE64_URL_SAFE_NO_PAD.encode(bytes).as_bytes());
 }
 
 /// Replaces everything from `start` on with `#` and its digest.

@@ -1,6 +1,5 @@
 //! Builds one key, a segment at a time.
 
-use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use serde::Serialize;
@@ -27,8 +26,6 @@ impl<T: Serialize + ?Sized> KeyPart for T {}
 #[derive(Default)]
 pub struct KeyWriter {
     text: Buffer,
-    /// The last segment, until it has to be spelled. A near hit never does.
-    number: Option<u64>,
     error: Option<KeyError>,
 }
 
@@ -51,10 +48,8 @@ impl KeyWriter {
 
     /// Adds one segment that is a digest of the argument.
     pub fn secret<T: KeyPart + ?Sized>(&mut self, arg: &T) {
-        self.spell_number();
         let start = self.text.len() + 1;
         self.push(arg, false);
-        self.spell_number();
         text::conceal(&mut self.text, start);
     }
 
@@ -63,8 +58,7 @@ impl KeyWriter {
     }
 
     /// A copy with some segments as [`secret`](Self::secret) writes them. Bit 0 is the last.
-    pub(crate) fn concealing(&mut self, secrets: u64) -> Self {
-        self.spell_number();
+    pub(crate) fn concealing(&self, secrets: u64) -> Self {
         let mut text = Buffer::new();
         let segments = self.text.split(|byte| *byte == b':').skip(1);
         for (segment, from_end) in segments.zip((0..self.segments() as u32).rev()) {
@@ -75,7 +69,7 @@ impl KeyWriter {
                 text::conceal(&mut text, start);
             }
         }
-        Self { text, number: None, error: self.error }
+        Self { text, error: self.error }
     }
 
     /// What follows the stem. A long tail keeps a readable head, and ends in a digest.
@@ -84,51 +78,17 @@ impl KeyWriter {
         if let Some(error) = self.error {
             return Err(error);
         }
-        self.spell_number();
         text::shorten(&mut self.text, 0);
         Ok(&self.text)
     }
 
-    /// What [`split_number`] makes of the finished tail.
-    #[inline]
-    pub(crate) fn split(&mut self) -> Result<(&[u8], u64), KeyError> {
-        match self.number {
-            Some(number) if self.error.is_none() && self.text.len() < text::READABLE_HEAD => {
-                Ok((&self.text, number))
-            }
-            _ => self.finish().map(split_number),
-        }
-    }
-
-    #[inline]
-    fn spell_number(&mut self) {
-        if let Some(number) = self.number.take() {
-            text::append(&mut self.text, itoa::Buffer::new().format(number).as_bytes());
-        }
-    }
-
     #[inline]
     fn push<T: Serialize + ?Sized>(&mut self, value: &T, spread: bool) {
-        self.spell_number();
         self.text.push(b':');
-        if let Err(error) = write(&mut self.text, value, spread, Some(&mut self.number)) {
+        if let Err(error) = write(&mut self.text, value, spread) {
             self.error.get_or_insert(error);
         }
     }
-}
-
-impl fmt::Debug for KeyWriter {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("KeyWriter").finish_non_exhaustive()
-    }
-}
-
-/// A tail up to its last colon and the number after that, or else all of it and zero.
-pub(crate) fn split_number(tail: &[u8]) -> (&[u8], u64) {
-    let digits = tail.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
-    let (head, last) = tail.split_at(tail.len() - digits);
-    let number = || str::from_utf8(last).ok()?.parse().ok();
-    head.ends_with(b":").then(number).flatten().map_or((tail, 0), |number| (head, number))
 }
 
 /// A hash of the id's segment text, so the same in every build and for every integer width.
@@ -138,7 +98,7 @@ pub(crate) fn split_number(tail: &[u8]) -> (&[u8], u64) {
 #[inline]
 pub(crate) fn id_hash<T: Serialize + ?Sized>(id: &T) -> Result<u128, KeyError> {
     let mut text = Buffer::new();
-    write(&mut text, id, false, None)?;
+    write(&mut text, id, false)?;
     let mut bare = &text[..];
     while let Some([b'(', inner @ .., b')']) = bare.strip_prefix(b"!some").or(Some(bare)) {
         bare = inner;
@@ -147,13 +107,8 @@ pub(crate) fn id_hash<T: Serialize + ?Sized>(id: &T) -> Result<u128, KeyError> {
 }
 
 #[inline]
-fn write<T: Serialize + ?Sized>(
-    out: &mut Buffer,
-    value: &T,
-    spread: bool,
-    number: Option<&mut Option<u64>>,
-) -> Result<(), KeyError> {
+fn write<T: Serialize + ?Sized>(out: &mut Buffer, value: &T, spread: bool) -> Result<(), KeyError> {
     // The uncached function never serializes its arguments, so a panic here is the cache's fault.
-    catch_unwind(AssertUnwindSafe(|| Segment::write(value, out, 0, spread, number)))
+    catch_unwind(AssertUnwindSafe(|| Segment::write(value, out, 0, spread)))
         .unwrap_or(Err(KeyError::Unserializable))
 }

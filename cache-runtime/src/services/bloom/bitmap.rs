@@ -2,8 +2,8 @@
 
 use bytes::{BufMut, Bytes};
 
+use crate::model::Millis;
 use crate::model::filter::layout::{BLOCK_LEN, HEADER_LEN, Layout, MARK_LEN, mask, shard};
-use crate::model::time::Millis;
 
 pub(super) struct Bitmap {
     layout: Layout,

@@ -12,16 +12,13 @@ use std::time::Duration;
 
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use serde::Serialize;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{sleep, timeout};
 
 use super::bitmap::Bitmap;
 use super::{BoxError, Filters};
-use crate::model::entry::SmallBytes;
-use crate::model::error::{Error, Kind};
-use crate::model::filter::{Filter, LIVE, SCRATCH};
-use crate::model::key::{self, Key};
-use crate::model::time::{Millis, millis};
-use crate::store::{Action, Change, Op, Ops, Publish, Reply};
+use crate::model::filter::{LIVE, SCRATCH};
+use crate::model::{Error, Filter, Key, Kind, Millis, SmallBytes, key, millis};
+use crate::store::{Action, Change, Op, Ops, Publish, Reading, Reply};
 
 /// A stream that yields no chunk in this long has hung, and must not keep the lock.
 const STALL: Duration = Duration::from_secs(600);
@@ -58,13 +55,6 @@ pub(crate) struct Build<'a> {
     stamp: SmallBytes,
     /// The lock, then each shard's scratch key. Empty once they are given up.
     held: Vec<Key>,
-}
-
-/// A shard's node as it was before any insert could reach the scratch key. If that node later loses
-/// writes, its epoch changes and the shard's marks no longer match.
-struct Baseline {
-    epoch: NonZeroU64,
-    clock: (Millis, Instant),
 }
 
 impl<'a> Build<'a> {
@@ -104,7 +94,9 @@ impl<'a> Build<'a> {
         outcome.map(|()| progress)
     }
 
-    async fn register(&self) -> Result<Vec<Baseline>, Error> {
+    /// Returns a reading of each shard's server from before any insert could reach the scratch key.
+    /// If that server later loses writes, its epoch changes and the shard's marks no longer match.
+    async fn register(&self) -> Result<Vec<(NonZeroU64, Reading)>, Error> {
         let look = |key| Op::new(key, Action::Slice { start: 0, len: 1 });
         let mut baselines = Vec::new();
         for reply in self.filters.store.send(self.scratch().iter().map(look).collect()).await {
@@ -112,7 +104,7 @@ impl<'a> Build<'a> {
             let epoch = reading
                 .epoch
                 .ok_or_else(|| Error::unavailable("a Bloom filter needs to know when the store has lost writes: on Redis, allow INFO"))?;
-            baselines.push(Baseline { epoch, clock: (reading.now, reading.at) });
+            baselines.push((epoch, reading));
         }
         // In two trips, since writes have no order among themselves.
         for reply in self.filters.store.send(self.scratch().iter().map(Op::delete).collect()).await
@@ -154,17 +146,17 @@ impl<'a> Build<'a> {
     async fn publish(
         &self,
         bitmap: &Bitmap,
-        baselines: &[Baseline],
+        baselines: &[(NonZeroU64, Reading)],
         progress: &mut RebuildProgress,
         report: &mut Report,
     ) -> Result<(), Error> {
         let layout = &self.filter.layout;
-        for (shard, (scratch, baseline)) in (0..).zip(self.scratch().iter().zip(baselines)) {
-            let now = baseline.clock.0 + baseline.clock.1.elapsed().as_millis() as Millis;
+        for (shard, (scratch, (epoch, then))) in (0..).zip(self.scratch().iter().zip(baselines)) {
+            let now = then.now + then.at.elapsed().as_millis() as Millis;
             let action = Action::Publish(Box::new(Publish {
                 scratch: scratch.clone(),
                 expect: self.stamp.clone(),
-                bits: bitmap.seal(shard, &self.stamp, now, layout.mark(baseline.epoch)),
+                bits: bitmap.seal(shard, &self.stamp, now, layout.mark(*epoch)),
                 ttl: millis(self.filter.max_age),
             }));
             let key = self.filters.shard_key(self.filter, shard, LIVE);

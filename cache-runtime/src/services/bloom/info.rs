@@ -6,9 +6,9 @@ use bytes::Buf;
 use serde::Serialize;
 
 use super::Filters;
-use crate::model::error::Error;
+use crate::model::filter::LIVE;
 use crate::model::filter::layout::{BLOCK_BITS, BLOCK_LEN, HEADER_LEN, MARK_LEN};
-use crate::model::filter::{Filter, LIVE};
+use crate::model::{Error, Filter};
 use crate::store::{Action, Op, Ops, Reading};
 
 /// The fill is estimated from about this many blocks.

@@ -5,11 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::Filters;
-use crate::model::background;
-use crate::model::error::Error;
 use crate::model::filter::layout::{SHARD_COUNTS, shard};
-use crate::model::filter::{Filter, LIVE, SCRATCH, shard_of_scratch};
-use crate::model::key::Key;
+use crate::model::filter::{LIVE, SCRATCH, shard_of_scratch};
+use crate::model::{Error, Filter, Key, background};
 use crate::services::invalidation::{COMMIT_DELAY, Invalidation};
 use crate::store::{Action, Op, Ops};
 

@@ -10,9 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use super::info::sample;
 use super::{BloomInfo, BloomState, BoxError, Build, Filters};
-use crate::model::error::Kind;
-use crate::model::filter::Filter;
-use crate::model::time::Throttle;
+use crate::model::{Error, Filter, Kind, Throttle};
 
 /// How often to look at a filter, for every 64 of its shards.
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -45,7 +43,7 @@ pub(crate) async fn keep_built<D, T: Serialize, E: Into<BoxError>>(
                 if is_due(&sample(filter, Some(filters), 0).await?) {
                     build.run(|| open(&source), Box::new(drop)).await?;
                 }
-                Ok::<_, crate::model::error::Error>(())
+                Ok::<_, Error>(())
             });
             let panicked = |_| Err(Kind::Ids("it panicked".into()).into());
             if let Err(error) = rebuild.catch_unwind().await.unwrap_or_else(panicked)

@@ -17,10 +17,9 @@ pub(crate) use self::info::info;
 pub use self::info::{BloomInfo, BloomState};
 pub(crate) use self::insert::Insert;
 pub(crate) use self::keep::keep_built;
+use crate::model::filter::LIVE;
 use crate::model::filter::layout::{self, BLOCK_LEN};
-use crate::model::filter::{Filter, LIVE};
-use crate::model::key::Key;
-use crate::model::settings::Settings;
+use crate::model::{Filter, Key, Settings};
 use crate::services::invalidation::Invalidator;
 use crate::store::{Action, Client, Op, Reply};
 

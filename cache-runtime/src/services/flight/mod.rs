@@ -19,9 +19,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use crate::model::codec::Body;
-use crate::model::key::Key;
-use crate::model::shed::Shed;
+use crate::model::{Body, Key, Shed};
 
 const SHARDS: usize = 32;
 
@@ -163,15 +161,11 @@ impl Flight {
         state.followers.push_back(follower);
         Some(Follower { flight: self.clone(), signal })
     }
-
-    fn id(&self) -> u64 {
-        std::ptr::from_ref(self).addr() as u64
-    }
 }
 
 impl Follower {
     pub(crate) fn flight_id(&self) -> u64 {
-        self.flight.id()
+        Arc::as_ptr(&self.flight).addr() as u64
     }
 
     /// Becomes one more leader if none has made progress for `wait`, or says when to ask again. So
@@ -193,7 +187,7 @@ impl Leader {
     }
 
     pub(crate) fn flight_id(&self) -> u64 {
-        self.flight.id()
+        Arc::as_ptr(&self.flight).addr() as u64
     }
 
     pub(crate) fn note_progress(&self) {

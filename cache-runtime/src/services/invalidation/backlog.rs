@@ -11,11 +11,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
 use super::Targets;
-use crate::model::background;
-use crate::model::error::{Error, Kind};
-use crate::model::filter;
-use crate::model::key::Key;
-use crate::model::settings::Settings;
+use crate::model::{Error, Key, Kind, Settings, background, filter};
 use crate::services::near::Tracker;
 use crate::store::{Client, Op, StoreError};
 

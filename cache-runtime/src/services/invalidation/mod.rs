@@ -4,19 +4,18 @@ mod backlog;
 mod repeats;
 mod targets;
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::{BoxFuture, join_all};
-use once_cell::sync::OnceCell;
+use futures_util::FutureExt;
+use futures_util::future::join_all;
 
 use self::backlog::Backlog;
 use self::repeats::Repeats;
 pub(crate) use self::targets::Targets;
-use crate::model::error::Error;
-use crate::model::settings::Settings;
+use crate::model::{Error, Settings};
 use crate::services::near::Tracker;
-use crate::store::{Client, Observer};
+use crate::store::Client;
 
 /// How long a write whose outcome is unknown is given to land, before its keys go once more.
 pub(crate) const COMMIT_DELAY: Duration = Duration::from_secs(2);
@@ -29,13 +28,12 @@ pub(crate) struct Invalidator {
 }
 
 impl Invalidator {
-    pub(crate) fn new(
-        store: Arc<Client>,
-        settings: Arc<Settings>,
-        observer: &StoreObserver,
-    ) -> Self {
-        let backlog = Arc::new(Backlog::new(store, settings, observer.tracker.clone()));
-        let _ = observer.backlog.set(Arc::downgrade(&backlog));
+    pub(crate) fn new(store: Arc<Client>, settings: Arc<Settings>, tracker: &Arc<Tracker>) -> Self {
+        let backlog = Arc::new(Backlog::new(store, settings, tracker.clone()));
+        let weak = Arc::downgrade(&backlog);
+        tracker.on_recovery.get_or_init(|| {
+            Box::new(move || weak.upgrade().map(|it| async move { _ = it.replay().await }.boxed()))
+        });
         Self { repeats: Arc::new(Repeats::new(backlog.clone())), backlog }
     }
 
@@ -115,36 +113,5 @@ impl Drop for Invalidation {
             self.schedule_repeats();
             self.invalidator.backlog.push(std::mem::take(&mut self.targets));
         }
-    }
-}
-
-/// Passes on what a store says. It is made before the store, and so before the backlog.
-pub(crate) struct StoreObserver {
-    pub(crate) tracker: Arc<Tracker>,
-    backlog: OnceCell<Weak<Backlog>>,
-}
-
-impl StoreObserver {
-    pub(crate) fn new(settings: &Settings) -> Arc<Self> {
-        Arc::new(Self { tracker: Arc::new(Tracker::new(settings)), backlog: OnceCell::new() })
-    }
-}
-
-impl Observer for StoreObserver {
-    fn changed(&self, key: &[u8]) {
-        self.tracker.changed(key);
-    }
-
-    fn lost_track(&self) {
-        self.tracker.lost_track();
-    }
-
-    fn recovering(&self) -> BoxFuture<'static, ()> {
-        let backlog = self.backlog.get().and_then(Weak::upgrade);
-        Box::pin(async move {
-            if let Some(backlog) = backlog {
-                backlog.replay().await;
-            }
-        })
     }
 }

@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use crate::model::key::{self, Family, Key};
-use crate::model::settings::Settings;
+use crate::model::{Family, Key, Settings, key};
 
 /// Past this many names, the whole prefix is cleared instead.
 const MAX_FAMILIES: usize = 256;

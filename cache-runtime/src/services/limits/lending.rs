@@ -27,7 +27,7 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 
-use crate::model::site::Instance;
+use crate::model::Instance;
 
 /// What others wait for a load by: the id of its flight, and the token of each of its leases.
 pub(crate) type WaitIds = SmallVec<u64, 2>;

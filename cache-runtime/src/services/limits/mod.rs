@@ -14,9 +14,7 @@ use self::breaker::{Breaker, Pass};
 pub(crate) use self::lending::{Permit, Registration, WaitIds, Waiter};
 use self::permits::Permits;
 use self::rate::Rate;
-use crate::model::key::Key;
-use crate::model::policy::Policy;
-use crate::model::shed::Shed;
+use crate::model::{Key, Policy, Shed};
 
 /// How many failed keys `error_ttl` remembers for one function.
 const FAILED_KEYS: usize = 10_000;

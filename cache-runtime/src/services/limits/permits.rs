@@ -10,8 +10,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 
 use super::lending::{Permit, Waiter};
-use crate::model::policy::Policy;
-use crate::model::time::Throttle;
+use crate::model::{Policy, Throttle};
 
 /// The store may come back empty, so the outage cap outlasts the outage by this much.
 const WARM_UP: Duration = Duration::from_secs(5);

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use foldhash::fast::RandomState;
 
-use crate::model::key::Key;
+use crate::model::Key;
 
 const ENTRY_COUNTERS: usize = 4096;
 /// Near copies check their tags on every hit, so tags have many counters and share none with

@@ -20,11 +20,9 @@ use smallvec::SmallVec;
 
 use self::generations::Generations;
 pub(crate) use self::generations::TagStamp;
-use self::index_key::IndexKey;
-pub(crate) use self::index_key::KeyParts;
+use self::index_key::{IndexKey, SHORT};
 pub(crate) use self::tracker::Tracker;
-use crate::model::key::{Family, Key};
-use crate::model::time::Millis;
+use crate::model::{Family, Instance, Key, Millis};
 use crate::store::Watch;
 
 /// What a copy costs beyond its key and value: itself, and its slots in both tables.
@@ -107,16 +105,16 @@ impl Near {
     #[inline]
     pub(crate) fn visit<R>(
         &self,
-        parts: KeyParts<'_>,
-        sharing_class: u64,
+        function: &Instance,
+        tail: &[u8],
         now: Millis,
         generations: &Generations,
         read: impl FnOnce(&AnyValue) -> Option<R>,
     ) -> Option<R> {
-        let (guard, index_key) = (self.index.guard(), parts.index_key());
+        let (guard, index_key) = (self.index.guard(), IndexKey::new(function.stem_digest, tail));
         let NearCopy { key, validity, touched, value } = self.index.get(&index_key, &guard)?;
-        let valid = validity.sharing_class == sharing_class
-            && parts.are_of(key)
+        let valid = validity.sharing_class == function.sharing_class()
+            && (tail.len() <= SHORT || key.ends_with(tail))
             && now < validity.until
             && validity.watches.iter().all(|watch| watch.holds_at(now))
             && generations.is_current(&validity.tags);
@@ -148,7 +146,7 @@ impl Near {
         unchanged: impl FnOnce() -> bool,
     ) {
         let weight = (OVERHEAD + key.len() + size) as u64;
-        let index_key = KeyParts::of(key, self.skip).index_key();
+        let index_key = IndexKey::of(key, self.skip);
         let mut weights = self.weights.lock();
         if weight > self.heaviest || !unchanged() {
             return;
@@ -171,7 +169,7 @@ impl Near {
     }
 
     fn remove(&self, key: &[u8]) {
-        let index_key = KeyParts::of(key, self.skip).index_key();
+        let index_key = IndexKey::of(key, self.skip);
         let mut weights = self.weights.lock();
         if let Some((_, weight)) = weights.remove(&index_key) {
             let guard = self.index.guard();

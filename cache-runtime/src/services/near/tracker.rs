@@ -1,10 +1,11 @@
 //! What this process has heard of changes to keys, and the near copies that depend on that.
 
+use futures_util::future::BoxFuture;
 use once_cell::sync::OnceCell;
 
 use super::{Generations, Near};
-use crate::model::key::{self, Family, Key};
-use crate::model::settings::Settings;
+use crate::model::{Family, Key, Settings, key};
+use crate::store::Observer;
 
 pub(crate) struct Tracker {
     /// Counts every change that is heard of, from any process.
@@ -15,7 +16,11 @@ pub(crate) struct Tracker {
     near: OnceCell<Near>,
     near_capacity: usize,
     prefix_len: usize,
+    /// Replays the queued invalidations. It is set later, since the store is made in between.
+    pub(crate) on_recovery: OnceCell<Box<Recovery>>,
 }
+
+type Recovery = dyn Fn() -> Option<BoxFuture<'static, ()>> + Send + Sync;
 
 impl Tracker {
     pub(crate) fn new(settings: &Settings) -> Self {
@@ -26,6 +31,7 @@ impl Tracker {
             near: OnceCell::new(),
             near_capacity: settings.near_capacity,
             prefix_len: settings.prefix.len(),
+            on_recovery: OnceCell::new(),
         }
     }
 
@@ -52,14 +58,20 @@ impl Tracker {
         let is_tags = family.0.ends_with(b":#tag");
         self.near.get().inspect(|near| near.clear((!is_tags).then_some(family)));
     }
+}
 
-    pub(crate) fn changed(&self, key: &[u8]) {
+impl Observer for Tracker {
+    fn changed(&self, key: &[u8]) {
         self.changes.advance(key);
         self.near.get().inspect(|near| near.remove(key));
     }
 
-    pub(crate) fn lost_track(&self) {
+    fn lost_track(&self) {
         self.changes.advance_all();
         self.near.get().inspect(|near| near.clear(None));
+    }
+
+    fn recovering(&self) -> Option<BoxFuture<'static, ()>> {
+        self.on_recovery.get()?()
     }
 }

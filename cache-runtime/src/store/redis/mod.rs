@@ -41,8 +41,7 @@ use self::routes::Routes;
 #[cfg(fuzzing)]
 pub(crate) use self::url::parse as parse_url;
 use super::{Capabilities, NodeReport, Observer, Ops, Pending, Store, StoreError};
-use crate::model::key::Family;
-use crate::model::time::Throttle;
+use crate::model::{Family, Throttle};
 
 pub(super) struct Redis(Arc<Routes>);
 
@@ -80,10 +79,6 @@ impl Shared {
 }
 
 impl Store for Redis {
-    fn name(&self) -> &'static str {
-        "redis"
-    }
-
     fn capabilities(&self) -> Capabilities {
         Capabilities { watch: true, bits: true, scan: true, synchronous: false }
     }

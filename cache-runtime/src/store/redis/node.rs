@@ -127,7 +127,9 @@ async fn probe(node: Weak<Node>, logged: bool) {
     let since = Instant::now();
     while let Some(node) = node.upgrade() {
         if node.answers().await && !node.holds_writes_back().await {
-            let _ = tokio::time::timeout(REPLAY_TIME, node.shared.observer.recovering()).await;
+            if let Some(replay) = node.shared.observer.recovering() {
+                let _ = tokio::time::timeout(REPLAY_TIME, replay).await;
+            }
             node.down.store(false, Ordering::Release);
             if logged {
                 tracing::info!(node = %node.address, after = ?since.elapsed(), "Redis is back");

@@ -15,9 +15,7 @@ use super::tls::Tls;
 use super::topology::{SLOTS, TopologyWatcher};
 use super::url::{self, Deployment};
 use super::{Redis, Shared};
-use crate::model::background;
-use crate::model::error::Error;
-use crate::model::error::Kind;
+use crate::model::{Error, Kind, background};
 use crate::store::{Certificates, Observer};
 
 /// Start-up is busy, and a wrong password should not pass for an outage because of it.

@@ -17,7 +17,7 @@ const MAX_RETRIES: u8 = 8;
 pub(super) struct Request {
     pub(super) op: Op,
     /// More than one where callers share a read.
-    responders: SmallVec<Responder, 1>,
+    pub(super) responders: SmallVec<Responder, 1>,
     retries: u8,
     /// Whether it follows an `ASK` redirect.
     pub(super) asking: bool,
@@ -37,10 +37,6 @@ pub(super) enum Retry {
 impl Request {
     pub(super) fn new(op: Op, responder: Responder) -> Self {
         Self { op, responders: [responder].into(), retries: 0, asking: false }
-    }
-
-    pub(super) fn callers(&self) -> usize {
-        self.responders.len()
     }
 
     pub(super) fn is_retry(&self) -> bool {
@@ -90,5 +86,5 @@ pub(super) fn merge_reads(requests: &mut Vec<Request>) {
             (_, Entry::Vacant(_)) => {}
         }
     }
-    requests.retain(|request| request.callers() > 0);
+    requests.retain(|request| !request.responders.is_empty());
 }

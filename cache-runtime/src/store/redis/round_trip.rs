@@ -108,7 +108,7 @@ impl RoundTrip {
             commands.push(Command { kind, requests: count, prefaced });
             rest = &rest[count..];
         }
-        let callers = requests.iter().map(Request::callers).sum();
+        let callers = requests.iter().map(|request| request.responders.len()).sum();
         (Self { requests, commands, callers }, pipeline)
     }
 

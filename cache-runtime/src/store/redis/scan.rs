@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 
 use super::Redis;
 use super::node::Node;
-use crate::model::key::{Family, Key};
+use crate::model::{Family, Key};
 use crate::store::{Op, Store, StoreError};
 
 pub(super) async fn delete_family(redis: &Redis, family: &Family) -> Result<(), StoreError> {

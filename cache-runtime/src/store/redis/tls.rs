@@ -1,6 +1,6 @@
 //! TLS by rustls, behind the `tls` feature.
 
-use crate::model::error::Error;
+use crate::model::Error;
 use crate::store::Certificates;
 
 impl Tls {
@@ -15,32 +15,21 @@ impl Tls {
     }
 }
 
-#[cfg(not(feature = "tls"))]
-pub(super) use self::absent::Tls;
 #[cfg(feature = "tls")]
 pub(super) use self::rustls::Tls;
 
 #[cfg(not(feature = "tls"))]
-mod absent {
-    use tokio::net::TcpStream;
+#[derive(Clone)]
+pub(super) enum Tls {}
 
-    use super::{Certificates, Error};
+#[cfg(not(feature = "tls"))]
+impl Tls {
+    fn new(_: &Certificates) -> Result<Self, Error> {
+        Err(Error::config("a rediss URL needs the `tls` feature of cache-runtime"))
+    }
 
-    #[derive(Clone)]
-    pub(in super::super) enum Tls {}
-
-    impl Tls {
-        pub(super) fn new(_: &Certificates) -> Result<Self, Error> {
-            Err(Error::config("a rediss URL needs the `tls` feature of cache-runtime"))
-        }
-
-        pub(in super::super) async fn wrap(
-            &self,
-            _: &str,
-            _: TcpStream,
-        ) -> std::io::Result<TcpStream> {
-            match *self {}
-        }
+    pub(super) async fn wrap<S>(&self, _: &str, _: S) -> std::io::Result<S> {
+        match *self {}
     }
 }
 

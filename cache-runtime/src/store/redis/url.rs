@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use percent_encoding::percent_decode_str;
 use redis::{ConnectionAddr, IntoConnectionInfo, RedisConnectionInfo};
 
-use crate::model::error::Error;
+use crate::model::Error;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) enum Address {

@@ -23,7 +23,7 @@ use super::queue::{Query, SendQueue, Status};
 use super::request::{Request, Retry, merge_reads};
 use super::round_trip::{self, Outcome, RoundTrip};
 use super::url::Address;
-use crate::model::time::{Millis, coarse_now};
+use crate::model::{Millis, coarse_now};
 use crate::store::Action;
 
 const HEARTBEAT: Duration = Duration::from_millis(500);

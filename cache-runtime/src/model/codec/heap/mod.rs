@@ -12,6 +12,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use serde::Serialize;
 
 use super::Unstorable;
+use crate::model::compound::{Compound, Part, Parts};
 
 const WORD: usize = size_of::<usize>();
 /// A `String`, a `Vec` or a `BTreeMap`, without what it points to.
@@ -40,14 +41,12 @@ struct Meter {
 }
 
 impl Meter {
-    #[inline]
     fn allocate(&mut self, bytes: usize) {
         if bytes > 0 {
             self.heap = self.heap.saturating_add(((bytes + WORD + 15) & !15).max(4 * WORD));
         }
     }
 
-    #[inline]
     fn visit<T: Serialize + ?Sized>(&mut self, value: &T) -> Inline {
         if self.depth == MAX_DEPTH {
             return Err(Unstorable::TooDeep);
@@ -59,7 +58,6 @@ impl Meter {
     }
 
     /// Visits a value whose true size is known. If it seems much larger, it is behind a `Box`.
-    #[inline]
     fn field<T: Serialize + ?Sized>(&mut self, value: &T) -> Inline {
         let seeming = self.visit(value)?;
         if seeming > size_of_val(value) + WORD {
@@ -69,14 +67,12 @@ impl Meter {
     }
 
     /// Visits an item of a collection.
-    #[inline]
     fn item<T: Serialize + ?Sized>(&mut self, value: &T) -> Inline {
         // A JSON value serializes as its bare content, which hides the enum around it.
         let least = if type_name::<T>().ends_with("::Value") { HANDLE + WORD } else { 0 };
         Ok(self.visit(value)?.max(least))
     }
 
-    #[inline]
     fn buffer(&mut self, bytes: &[u8]) -> Inline {
         // Short text right above this frame was formatted on the stack for the occasion.
         let frame = std::ptr::from_ref(&bytes).addr();
@@ -87,9 +83,18 @@ impl Meter {
         Ok(HANDLE)
     }
 
-    #[inline]
-    fn open(&mut self, layout: Layout, tag: usize) -> Result<Parts<'_>, Unstorable> {
-        Ok(Parts { meter: self, layout, total: tag, count: 0, widest: 0, key: 0 })
+    fn compound(&mut self, compound: Compound) -> Result<Tally<'_>, Unstorable> {
+        Ok(match compound {
+            Compound::Sequence => self.open(Layout::Array, 0),
+            // This is most often a JSON object.
+            Compound::Map(Some(_)) => self.open(Layout::Tree, 0),
+            Compound::Variant(..) => self.open(Layout::Fields, WORD),
+            _ => self.open(Layout::Fields, 0),
+        })
+    }
+
+    fn open(&mut self, layout: Layout, tag: usize) -> Tally<'_> {
+        Tally { meter: self, layout, total: tag, count: 0, widest: 0, key: 0 }
     }
 }
 
@@ -112,7 +117,7 @@ impl Layout {
     }
 }
 
-struct Parts<'a> {
+struct Tally<'a> {
     meter: &'a mut Meter,
     layout: Layout,
     total: usize,
@@ -122,33 +127,32 @@ struct Parts<'a> {
     key: usize,
 }
 
-impl Parts<'_> {
-    #[inline]
-    fn field<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Unstorable> {
-        self.total += self.meter.field(value)?;
-        Ok(())
-    }
+impl Parts for Tally<'_> {
+    type Ok = usize;
+    type Error = Unstorable;
 
-    #[inline]
-    fn key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<(), Unstorable> {
-        // A flattened struct's keys are its field names, which it does not own.
-        if !matches!(self.layout, Layout::Fields) {
-            self.key = self.meter.item(key)?;
+    fn part<T: Serialize + ?Sized>(&mut self, part: Part, value: &T) -> Result<(), Unstorable> {
+        match part {
+            Part::Unnamed | Part::Named(_) => self.total += self.meter.field(value)?,
+            // A flattened struct's keys are its field names, which it does not own.
+            Part::MapKey if matches!(self.layout, Layout::Fields) => {}
+            Part::MapKey => self.key = self.meter.item(value)?,
+            Part::Item | Part::MapValue => {
+                let size = self.key + self.meter.item(value)?;
+                self.total += size;
+                self.widest = self.widest.max(size);
+                self.count += 1;
+            }
         }
         Ok(())
     }
 
-    #[inline]
-    fn item<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Unstorable> {
-        let size = self.key + self.meter.item(value)?;
-        self.total += size;
-        self.widest = self.widest.max(size);
-        self.count += 1;
-        Ok(())
+    /// What is left out is usually an empty `Option`, `String` or `Vec`.
+    fn skipped(&mut self, _: &'static str) {
+        self.total += HANDLE;
     }
 
-    #[inline]
-    fn close(self) -> Inline {
+    fn end(self) -> Inline {
         let (slots, width, inline) = match self.layout {
             Layout::Fields => return Ok(self.total),
             Layout::Array => (self.count, self.widest, HANDLE),

@@ -2,10 +2,11 @@
 
 use std::fmt::Display;
 
-use serde::ser::{self, Serialize, Serializer};
+use serde::ser::{Serialize, Serializer};
 
-use super::{HANDLE, Inline, Layout, Meter, Parts, WORD};
+use super::{HANDLE, Inline, Layout, Meter, Tally, WORD};
 use crate::model::codec::Unstorable;
+use crate::model::compound::{Compound, Open, Part, Parts as _, compound_methods};
 
 macro_rules! scalars {
     ($($method:ident: $type:ty),*) => {$(
@@ -19,13 +20,6 @@ macro_rules! scalars {
 impl<'a> Serializer for &'a mut Meter {
     type Ok = usize;
     type Error = Unstorable;
-    type SerializeSeq = Parts<'a>;
-    type SerializeTuple = Parts<'a>;
-    type SerializeTupleStruct = Parts<'a>;
-    type SerializeTupleVariant = Parts<'a>;
-    type SerializeMap = Parts<'a>;
-    type SerializeStruct = Parts<'a>;
-    type SerializeStructVariant = Parts<'a>;
 
     scalars!(serialize_i8: i8, serialize_i16: i16, serialize_i32: i32, serialize_i64: i64);
     scalars!(serialize_u8: u8, serialize_u16: u16, serialize_u32: u32, serialize_u64: u64);
@@ -83,105 +77,23 @@ impl<'a> Serializer for &'a mut Meter {
         Ok(self.field(value)? + align_of_val(value).min(WORD))
     }
 
-    fn serialize_seq(self, _: Option<usize>) -> Result<Parts<'a>, Unstorable> {
-        self.open(Layout::Array, 0)
-    }
-
-    fn serialize_tuple(self, _: usize) -> Result<Parts<'a>, Unstorable> {
-        self.open(Layout::Fields, 0)
-    }
-
-    fn serialize_tuple_struct(self, _: &str, _: usize) -> Result<Parts<'a>, Unstorable> {
-        self.open(Layout::Fields, 0)
-    }
-
-    fn serialize_tuple_variant(
-        self,
-        _: &str,
-        _: u32,
-        _: &str,
-        _: usize,
-    ) -> Result<Parts<'a>, Unstorable> {
-        self.open(Layout::Fields, WORD)
-    }
-
-    /// Without a length this is a flattened struct. With one it is most often a JSON object.
-    fn serialize_map(self, length: Option<usize>) -> Result<Parts<'a>, Unstorable> {
-        self.open(if length.is_some() { Layout::Tree } else { Layout::Fields }, 0)
-    }
-
-    fn serialize_struct(self, _: &str, _: usize) -> Result<Parts<'a>, Unstorable> {
-        self.open(Layout::Fields, 0)
-    }
-
-    fn serialize_struct_variant(
-        self,
-        _: &str,
-        _: u32,
-        _: &str,
-        _: usize,
-    ) -> Result<Parts<'a>, Unstorable> {
-        self.open(Layout::Fields, WORD)
-    }
+    compound_methods!(Tally<'a>);
 
     fn collect_seq<C: IntoIterator<Item: Serialize>>(self, items: C) -> Inline {
-        let mut parts = self.open(Layout::of::<C>(), 0)?;
-        items.into_iter().try_for_each(|item| parts.item(&item))?;
-        parts.close()
+        let mut parts = self.open(Layout::of::<C>(), 0);
+        items.into_iter().try_for_each(|item| parts.part(Part::Item, &item))?;
+        parts.end()
     }
 
     fn collect_map<K: Serialize, V: Serialize, C: IntoIterator<Item = (K, V)>>(
         self,
         entries: C,
     ) -> Inline {
-        let mut parts = self.open(Layout::of::<C>(), 0)?;
+        let mut parts = self.open(Layout::of::<C>(), 0);
         for (key, value) in entries {
-            parts.key(&key)?;
-            parts.item(&value)?;
+            parts.part(Part::MapKey, &key)?;
+            parts.part(Part::MapValue, &value)?;
         }
-        parts.close()
+        parts.end()
     }
-}
-
-macro_rules! compounds {
-    ($($kind:ident { $($method:ident($($name:ty)?) => $add:ident),* $(; $skip:ident)? })*) => {$(
-        impl ser::$kind for Parts<'_> {
-            type Ok = usize;
-            type Error = Unstorable;
-
-            $(
-                #[inline]
-                fn $method<T: Serialize + ?Sized>(
-                    &mut self,
-                    $(_: $name,)?
-                    value: &T,
-                ) -> Result<(), Unstorable> {
-                    self.$add(value)
-                }
-            )*
-
-            $(
-                /// What is left out is usually an empty `Option`, `String` or `Vec`.
-                fn $skip(&mut self, _: &str) -> Result<(), Unstorable> {
-                    self.total += HANDLE;
-                    Ok(())
-                }
-            )?
-
-            #[inline]
-            fn end(self) -> Inline {
-                self.close()
-            }
-        }
-    )*};
-}
-
-compounds! {
-    SerializeSeq { serialize_element() => item }
-    SerializeTuple { serialize_element() => field }
-    SerializeTupleStruct { serialize_field() => field }
-    SerializeTupleVariant { serialize_field() => field }
-    SerializeMap { serialize_key() => key, serialize_value() => item }
-    SerializeStruct { serialize_field(&str) => field; skip_field }
-    SerializeStructVariant { serialize_field(&str) => field; skip_field }
 }

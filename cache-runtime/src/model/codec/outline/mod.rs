@@ -13,6 +13,7 @@ use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Unstorable, nesting};
+use crate::model::compound::{Part, Parts};
 
 pub(super) type Digest = Result<u64, Unstorable>;
 
@@ -135,29 +136,30 @@ impl Items<'_> {
     fn add(&mut self, key: u64, digest: u64) {
         self.sum = self.sum.wrapping_add(mix(key, digest));
     }
+}
+
+impl Parts for Items<'_> {
+    type Ok = u64;
+    type Error = Unstorable;
 
     #[inline]
-    fn item<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Unstorable> {
-        let digest = self.visit(value, Place::Inside)?;
-        self.add(self.key, digest);
-        Ok(())
+    fn part<T: Serialize + ?Sized>(&mut self, part: Part, value: &T) -> Result<(), Unstorable> {
+        match part {
+            Part::MapKey => return self.visit(value, self.walk.place).map(|key| self.key = key),
+            Part::Unnamed => self.key += 1,
+            Part::Named(name) => self.key = label(name),
+            Part::Item | Part::MapValue => {}
+        }
+        self.visit(value, Place::Inside).map(|digest| self.add(self.key, digest))
     }
 
     #[inline]
-    fn element<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Unstorable> {
-        self.key += 1;
-        self.item(value)
+    fn skipped(&mut self, name: &'static str) {
+        self.add(label(name), Kind::Skipped as u64);
     }
 
     #[inline]
-    fn key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<(), Unstorable> {
-        self.key = self.visit(key, self.walk.place)?;
-        Ok(())
-    }
-
-    #[inline]
-    fn field<T: Serialize + ?Sized>(&mut self, name: &str, value: &T) -> Result<(), Unstorable> {
-        self.key = label(name);
-        self.item(value)
+    fn end(self) -> Digest {
+        Ok(mix(self.label, self.sum))
     }
 }

@@ -2,10 +2,11 @@
 
 use std::fmt::Display;
 
-use serde::ser::{self, Serialize, Serializer};
+use serde::ser::{Serialize, Serializer};
 
 use super::{Digest, Items, Kind, Place, Walk, label, mix, variant_label};
 use crate::model::codec::Unstorable;
+use crate::model::compound::{Compound, Open, compound_methods};
 
 macro_rules! scalars {
     ($($method:ident($value:tt: $type:ty) => $kind:expr;)*) => {$(
@@ -25,13 +26,6 @@ fn signed(negative: bool) -> Kind {
 impl<'a> Serializer for Walk<'a> {
     type Ok = u64;
     type Error = Unstorable;
-    type SerializeSeq = Items<'a>;
-    type SerializeTuple = Items<'a>;
-    type SerializeTupleStruct = Items<'a>;
-    type SerializeTupleVariant = Items<'a>;
-    type SerializeMap = Items<'a>;
-    type SerializeStruct = Items<'a>;
-    type SerializeStructVariant = Items<'a>;
 
     scalars! {
         serialize_bool(_: bool) => Kind::Bool;
@@ -117,97 +111,21 @@ impl<'a> Serializer for Walk<'a> {
         Ok(mix(inside.label, inside.visit(value, place)?))
     }
 
-    #[inline]
-    fn serialize_seq(self, _: Option<usize>) -> Result<Items<'a>, Unstorable> {
-        self.open(Kind::Sequence as u64, 1)
-    }
-
-    #[inline]
-    fn serialize_tuple(self, _: usize) -> Result<Items<'a>, Unstorable> {
-        self.open(Kind::Sequence as u64, 1)
-    }
-
-    #[inline]
-    fn serialize_tuple_struct(self, name: &str, _: usize) -> Result<Items<'a>, Unstorable> {
-        self.open(label(name), 1)
-    }
-
-    #[inline]
-    fn serialize_tuple_variant(
-        self,
-        name: &str,
-        _: u32,
-        variant: &str,
-        _: usize,
-    ) -> Result<Items<'a>, Unstorable> {
-        self.open(variant_label(name, variant), 2)
-    }
-
-    #[inline]
-    fn serialize_map(self, length: Option<usize>) -> Result<Items<'a>, Unstorable> {
-        let mut entries = self.open(Kind::Map as u64, 1)?;
-        if length.is_none() {
-            entries.walk.place = Place::FieldName;
-        }
-        Ok(entries)
-    }
-
-    #[inline]
-    fn serialize_struct(self, name: &str, _: usize) -> Result<Items<'a>, Unstorable> {
-        self.open(label(name), 1)
-    }
-
-    #[inline]
-    fn serialize_struct_variant(
-        self,
-        name: &str,
-        _: u32,
-        variant: &str,
-        _: usize,
-    ) -> Result<Items<'a>, Unstorable> {
-        self.open(variant_label(name, variant), 2)
-    }
+    compound_methods!(Items<'a>);
 }
 
-macro_rules! compounds {
-    ($($kind:ident { $($method:ident($($name:ident)?) => $add:ident),* $(; $skip:ident)? })*) => {$(
-        impl ser::$kind for Items<'_> {
-            type Ok = u64;
-            type Error = Unstorable;
-
-            $(
-                #[inline]
-                fn $method<T: Serialize + ?Sized>(
-                    &mut self,
-                    $($name: &str,)?
-                    value: &T,
-                ) -> Result<(), Unstorable> {
-                    self.$add($($name,)? value)
-                }
-            )*
-
-            $(
-                #[inline]
-                fn $skip(&mut self, name: &str) -> Result<(), Unstorable> {
-                    self.add(label(name), Kind::Skipped as u64);
-                    Ok(())
-                }
-            )?
-
-            #[inline]
-            fn end(self) -> Digest {
-                Ok(mix(self.label, self.sum))
-            }
+impl<'a> Walk<'a> {
+    #[inline]
+    fn compound(self, compound: Compound) -> Result<Items<'a>, Unstorable> {
+        let mut items = match compound {
+            Compound::Sequence | Compound::Tuple => self.open(Kind::Sequence as u64, 1),
+            Compound::Map(_) => self.open(Kind::Map as u64, 1),
+            Compound::Struct(name) => self.open(label(name), 1),
+            Compound::Variant(name, variant) => self.open(variant_label(name, variant), 2),
+        }?;
+        if let Compound::Map(None) = compound {
+            items.walk.place = Place::FieldName;
         }
-    )*};
-}
-
-compounds! {
-    SerializeSeq { serialize_element() => item }
-    SerializeTuple { serialize_element() => element }
-    SerializeTupleStruct { serialize_field() => element }
-    SerializeTupleVariant { serialize_field() => element }
-    SerializeMap { serialize_key() => key, serialize_value() => item }
-    SerializeStruct { serialize_field(name) => field; skip_field }
-    SerializeStructVariant { serialize_field(name) => field; skip_field }
+        Ok(items)
+    }
 }
