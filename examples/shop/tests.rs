@@ -1,11 +1,11 @@
-//! Drives the shop over HTTP, on a real Redis.
+//! Drives the shop over HTTP, on a real Redis and on the embedded store.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use cache_runtime::BloomState;
 use serde_json::{Value, json};
-use testbed::{Server, eventually};
+use testbed::{Server, Worker, eventually};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::oneshot;
@@ -17,19 +17,38 @@ use crate::sqlite::PRODUCT_IDS;
 #[tokio::test(flavor = "multi_thread")]
 async fn the_shop_serves_survives_an_outage_and_stops_cleanly() {
     let redis = Server::start();
+    let (shop, stop, serving) = start(&redis.url()).await;
+    serves(&shop).await;
+    an_outage_costs_only_the_banner(&shop, &redis).await;
+    stopping_finishes_requests_and_invalidations(&shop, &redis, stop, serving).await;
+}
+
+/// In a process of its own, for the same reason.
+#[tokio::test(flavor = "multi_thread")]
+async fn the_shop_serves_from_the_embedded_store() {
+    let Some(_parent) = Worker::parent() else {
+        return Worker::spawn("shop", "memory://").join().await;
+    };
+    let (shop, stop, serving) = start("memory://").await;
+    serves(&shop).await;
+    stop.send(()).unwrap();
+    serving.await.unwrap().unwrap();
+}
+
+async fn start(url: &str) -> (Client, oneshot::Sender<()>, JoinHandle<anyhow::Result<()>>) {
     let cache = support::builder().prefix("shop").shutdown_timeout(Duration::from_secs(45));
-    let cache = cache.connect(redis.url()).await.unwrap();
+    let cache = cache.connect(url).await.unwrap();
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
     let shop = Client(listener.local_addr().unwrap());
     let (stop, stopped) = oneshot::channel();
-    let serving = tokio::spawn(crate::serve(listener, cache, async { stopped.await.unwrap() }));
+    (shop, stop, tokio::spawn(crate::serve(listener, cache, async { stopped.await.unwrap() })))
+}
 
-    lookups_share_one_entry(&shop).await;
-    made_up_ids_cost_no_query(&shop).await;
-    writes_show_at_once(&shop).await;
-    bad_requests_are_refused(&shop).await;
-    an_outage_costs_only_the_banner(&shop, &redis).await;
-    stopping_finishes_requests_and_invalidations(&shop, &redis, stop, serving).await;
+async fn serves(shop: &Client) {
+    lookups_share_one_entry(shop).await;
+    made_up_ids_cost_no_query(shop).await;
+    writes_show_at_once(shop).await;
+    bad_requests_are_refused(shop).await;
 }
 
 async fn lookups_share_one_entry(shop: &Client) {

@@ -67,6 +67,21 @@ in_memory! {
         round_trip((u128::MAX, i64::MIN, '東', BTreeMap::from([((1, 2), 3)]))).await;
     }
 
+    async fn a_struct_that_writes_itself_as_a_tuple_is_stored() {
+        #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+        #[serde(into = "(u8, u8)")]
+        struct Point {
+            x: u8,
+            y: u8,
+        }
+        impl From<Point> for (u8, u8) {
+            fn from(point: Point) -> Self {
+                (point.x, point.y)
+            }
+        }
+        round_trip(Point { x: 3, y: 4 }).await;
+    }
+
     async fn something_that_holds_nothing_is_never_read_as_none() {
         #[cached(ttl = "1m", null_ttl = "1m")]
         async fn nested() -> Option<Option<u8>> {

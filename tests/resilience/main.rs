@@ -1,12 +1,12 @@
 //! Every kind of store, every way in which Redis fails, and the limits that protect the origin.
 
 mod cluster;
-mod cold;
 mod conformance;
 mod connecting;
 mod deployments;
 mod drills;
 mod fills;
+mod flushed;
 mod footprint;
 mod limits;
 mod nesting;

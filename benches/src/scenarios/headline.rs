@@ -33,7 +33,7 @@ pub fn scenarios() -> Vec<Scenario> {
             "All misses, 256 callers. Ours, amalgam-cache and cachekit-rs lock each key in Redis; \
              the others do not.",
             Traffic::MISSES,
-            1.0,
+            0.8,
         ),
     ]
 }

@@ -136,7 +136,6 @@ fn zipf() -> [Scenario; 2] {
     ]
 }
 
-/// The function never runs cold, so each miss reads before it leases.
 fn half_misses() -> Scenario {
     let scenario = scenario("half-misses", "Hits and misses in turn, 256 callers.");
     pair(scenario, Traffic::HalfMisses { callers: 256 }, |hand| hand, ours::find)

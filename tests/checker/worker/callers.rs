@@ -12,7 +12,7 @@ use rand::prelude::*;
 
 use super::journal::{self, Activity};
 use super::origin::{exists, origin};
-use super::tables::{Many, chill, find, find_many};
+use super::tables::{Many, find, find_many, run_of_misses};
 use super::ticket::{Failure, Orders, Planned, Row, Ticket};
 use super::{Table, members, watchdog};
 use crate::history::{Answer, Ending, Event, Key, Kind, Reach, Read, Stamp};
@@ -124,7 +124,7 @@ impl Caller {
         self.write(key).await;
         if key.table == Table::Lasting {
             let ticket = self.ticket(&journal::begin(), key, Kind::Single, Duration::ZERO);
-            chill(ticket, &mut self.rng).await;
+            run_of_misses(ticket, &mut self.rng).await;
         }
         tokio::join!(self.read_keys(Kind::Single, &keys, 3 * delay), async {
             tokio::time::sleep(delay).await;

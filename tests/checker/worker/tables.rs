@@ -22,7 +22,7 @@ pub enum Table {
     Unguarded,
     Local,
     Mutex,
-    /// Lives long enough to keep its lease's TTL, and is often made cold.
+    /// Outlives the run unless it is invalidated, and often sees a run of misses.
     Lasting,
     Early,
     Logical,
@@ -111,7 +111,7 @@ pub fn find_many(keys: &[Key], ticket: Ticket) -> BoxFuture<'static, Many> {
 }
 
 /// Gives `Lasting` a run of misses, with loads for a tenant that has no rows.
-pub async fn chill(ticket: Ticket, rng: &mut StdRng) {
+pub async fn run_of_misses(ticket: Ticket, rng: &mut StdRng) {
     let stranger = Tenant(rng.random_range(TENANTS.len() as u8..=u8::MAX));
     join_all((0..64).map(|id| stranger.lasting(id, ticket.clone()))).await;
 }

@@ -5,7 +5,6 @@
 
 use std::fmt;
 
-use serde::de::value::BorrowedStrDeserializer;
 use serde::de::{
     DeserializeSeed, Deserializer, EnumAccess, Error, MapAccess, SeqAccess, VariantAccess, Visitor,
 };
@@ -50,17 +49,8 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Counted<D> {
         deserialize_newtype_struct(name: &'static str)
         deserialize_tuple(length: usize)
         deserialize_tuple_struct(name: &'static str, length: usize)
+        deserialize_struct(name: &'static str, fields: &'static [&'static str])
         deserialize_enum(name: &'static str, variants: &'static [&'static str])
-    }
-
-    #[inline]
-    fn deserialize_struct<V: Visitor<'de>>(
-        self,
-        name: &'static str,
-        fields: &'static [&'static str],
-        visitor: V,
-    ) -> Result<V::Value, D::Error> {
-        self.0.deserialize_struct(name, fields, Fields(visitor, self.1))
     }
 
     #[inline]
@@ -186,39 +176,5 @@ impl<'de, A: VariantAccess<'de>> VariantAccess<'de> for Counted<A> {
         A::Error;
         tuple_variant(length: usize)
         struct_variant(fields: &'static [&'static str])
-    }
-}
-
-/// As [`Counted`], for a struct's visitor and its fields. A struct is always written as a map from
-/// text, and reading it as nothing else leaves half as much code to compile for each type.
-struct Fields<T>(T, usize);
-
-impl<'de, V: Visitor<'de>> Visitor<'de> for Fields<V> {
-    type Value = V::Value;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("a struct")
-    }
-
-    #[inline]
-    fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<V::Value, A::Error> {
-        self.0.visit_map(Fields(fields, self.1))
-    }
-}
-
-impl<'de, A: MapAccess<'de>> MapAccess<'de> for Fields<A> {
-    type Error = A::Error;
-
-    #[inline]
-    fn next_key_seed<S: DeserializeSeed<'de>>(
-        &mut self,
-        seed: S,
-    ) -> Result<Option<S::Value>, A::Error> {
-        let Some(name) = self.0.next_key()? else { return Ok(None) };
-        Ok(Some(seed.deserialize(BorrowedStrDeserializer::new(name))?))
-    }
-
-    with_seed! {
-        next_value_seed -> S::Value;
     }
 }

@@ -14,7 +14,7 @@ const LEASE: &str = "$2\r\nNX";
 const RUN: std::ops::Range<i64> = 1000..1064;
 
 impl Repo {
-    async fn chill(&self) {
+    async fn run_of_misses(&self) {
         join_all(RUN.map(|id| self.find(id))).await;
     }
 
@@ -47,7 +47,7 @@ async fn a_run_of_misses_is_followed_by_hits_that_take_no_lease() {
     let proxy = Proxy::start(&server);
     let repo = Repo::at(proxy.url()).await;
     assert!(sends(&proxy, READ, repo.find(1)).await);
-    repo.chill().await;
+    repo.run_of_misses().await;
     assert!(sends(&proxy, READ, async { assert_eq!(repo.find(2).await, found(2, 1)) }).await);
 
     repo.update(2);
@@ -80,9 +80,9 @@ async fn two_cold_processes_share_one_load() {
     let server = Server::start();
     let repo = Repo::at(server.url()).await;
     let peer = repo.peer(&connect(server.url()).await);
-    repo.chill().await;
+    repo.run_of_misses().await;
     server.run(&["FLUSHALL"]);
-    peer.chill().await;
+    peer.run_of_misses().await;
     let (before, mut gate) = (repo.loads(), repo.gate());
     let callers = [&repo, &peer].map(|repo| join_all((0..100).map(|_| repo.spawn_find(1))));
     gate.reached().await;
@@ -100,7 +100,7 @@ async fn an_invalidation_wins_over_a_cold_load() {
     let server = Server::start();
     let repo = Repo::at(server.url()).await;
     let peer = repo.peer(&connect(server.url()).await);
-    repo.chill().await;
+    repo.run_of_misses().await;
     let mut gate = repo.gate();
     let old = repo.spawn_find(1);
     gate.reached().await;
@@ -117,7 +117,7 @@ async fn a_cold_function_still_hits_when_redis_is_full() {
     let server = Server::start();
     let repo = Repo::at(server.url()).await;
     repo.find(1).await.unwrap();
-    repo.chill().await;
+    repo.run_of_misses().await;
     repo.update(1);
     server.run(&["CONFIG", "SET", "maxmemory", "1"]);
     assert_eq!(repo.find(1).await, found(1, 1));
@@ -143,7 +143,7 @@ async fn a_cold_call_that_is_cancelled_leaves_the_entry_alone() {
     let proxy = Proxy::start(&server);
     let repo = Repo::at(proxy.url()).await;
     repo.find(1).await.unwrap();
-    repo.chill().await;
+    repo.run_of_misses().await;
     repo.update(1);
     let trap = proxy.when_sent(READ).hold();
     let call = repo.spawn_find(1);
@@ -161,7 +161,7 @@ async fn a_cold_call_runs_its_body_when_redis_falls_silent() {
     let cache = support::builder().timeout(ms(500)).connect(proxy.url()).await.unwrap();
     let repo = Repo::new(&cache);
     repo.until_ready().await;
-    repo.chill().await;
+    repo.run_of_misses().await;
     proxy.silence();
     assert_eq!(repo.find(1).await, found(1, 1));
     assert!(!repo.cache.health().await.reachable);
@@ -171,7 +171,7 @@ async fn a_cold_call_runs_its_body_when_redis_falls_silent() {
 async fn a_cold_function_fills_a_cluster() {
     let cluster = Cluster::without_replicas(Server::builder());
     let repo = Repo::at(cluster.url()).await;
-    repo.chill().await;
+    repo.run_of_misses().await;
     for _ in 0..2 {
         for id in 1..20 {
             assert_eq!(repo.find(id).await, found(id, 1));
@@ -188,6 +188,6 @@ fn a_cold_call_does_not_take_the_time_from_a_parked_runtime() {
     let (server, parked) = (Server::start(), runtime());
     let proxy = Proxy::start(&server);
     let repo = parked.block_on(Repo::at(proxy.url()));
-    parked.block_on(repo.chill());
+    parked.block_on(repo.run_of_misses());
     assert!(runtime().block_on(sends(&proxy, READ, repo.find(1))));
 }
