@@ -4,11 +4,12 @@
 //! condition. So the function is emitted twice with the attribute still on it, once for each
 //! answer, and the compiler expands only the copy that applies.
 
-use proc_macro2::{Ident, Span, TokenStream};
+use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote};
+use syn::parse::Parser;
 use syn::punctuated::Punctuated;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Attribute, FnArg, GenericParam, ItemFn, Meta, Signature, Token, parse_quote};
+use syn::{Attribute, FnArg, GenericParam, ItemFn, Meta, MetaList, Signature, Token, parse_quote};
 
 use crate::paths::Runtime;
 use crate::rewrite;
@@ -42,16 +43,37 @@ struct DecideFirst {
 
 impl VisitMut for DecideFirst {
     fn visit_attribute_mut(&mut self, attribute: &mut Attribute) {
-        if let Meta::List(list) = &mut attribute.meta
-            && list.path.is_ident("cfg")
-            && !matches!(list.tokens.to_string().as_str(), "true" | "false")
-            && self.condition.is_none()
+        if self.condition.is_none()
+            && !is_decided(attribute, true)
+            && !is_decided(attribute, false)
+            && let Some(condition) = condition(&attribute.meta)
         {
-            let condition = std::mem::replace(&mut list.tokens, self.holds.to_token_stream());
-            // `all` also takes the trailing comma that a condition may have.
-            self.condition = Some(quote!(all(#condition)));
+            (self.condition, *attribute) = (Some(condition), decided(self.holds));
         }
     }
+}
+
+/// When the part that carries this attribute exists. `None` if the attribute has no say in that.
+fn condition(meta: &Meta) -> Option<TokenStream> {
+    let Meta::List(MetaList { path, tokens, .. }) = meta else { return None };
+    if path.is_ident("cfg") {
+        // `all` also takes the trailing comma that a condition may have.
+        return Some(quote!(all(#tokens)));
+    }
+    let mut tokens = path.is_ident("cfg_attr").then(|| tokens.clone().into_iter())?;
+    let is_comma = |token: &TokenTree| matches!(token, TokenTree::Punct(it) if it.as_char() == ',');
+    let applies: TokenStream = tokens.by_ref().take_while(|token| !is_comma(token)).collect();
+    let inner = Punctuated::<Meta, Token![,]>::parse_terminated.parse2(tokens.collect()).ok()?;
+    let inner: Vec<_> = inner.iter().filter_map(condition).collect();
+    (!inner.is_empty()).then(|| quote!(any(not(#applies), all(#(#inner),*))))
+}
+
+fn decided(holds: bool) -> Attribute {
+    parse_quote!(#[cfg(#holds)])
+}
+
+fn is_decided(attribute: &Attribute, holds: bool) -> bool {
+    attribute.to_token_stream().to_string() == decided(holds).to_token_stream().to_string()
 }
 
 /// Removes the parts that are switched off, and returns the variables that they would have bound.
@@ -92,11 +114,9 @@ fn remove_from<T>(
     list: &mut Punctuated<T, Token![,]>,
     attributes: fn(&T) -> &[Attribute],
 ) -> Vec<T> {
-    let off: Attribute = parse_quote!(#[cfg(false)]);
-    let is_off =
-        |it: &Attribute| it.to_token_stream().to_string() == off.to_token_stream().to_string();
-    let (removed, kept): (Vec<_>, Vec<_>) =
-        std::mem::take(list).into_iter().partition(|part| attributes(part).iter().any(is_off));
+    let (removed, kept): (Vec<_>, Vec<_>) = std::mem::take(list)
+        .into_iter()
+        .partition(|part| attributes(part).iter().any(|it| is_decided(it, false)));
     // A struct pattern's `..` needs the comma before it.
     list.extend(
         kept.into_iter().map(|part| syn::punctuated::Pair::Punctuated(part, Default::default())),

@@ -78,7 +78,8 @@ struct Point {
 async fn parts<#[cfg(not(test))] T>(
     id: u32,
     #[cfg(not(test))] region: T,
-    #[cfg(test)] shelf: u32,
+    #[cfg_attr(not(test), cfg(false))] shelf: u32,
+    #[cfg_attr(true, cfg_attr(test, cfg(not(test))))] aisle: Missing,
     #[cfg(not(test))] pool: &Missing,
     #[cfg(not(test))] token: &str,
     Point {

@@ -11,6 +11,7 @@ use crate::rewrite::{content_of, ungroup};
 
 pub(super) fn validate(options: &Options, function: &Function) -> Result<()> {
     value(&function.output)?;
+    named(&function.output)?;
     if let Some(name) = options.batch()
         && !may_be_collected(&function.parameter(name)?.ty)
     {
@@ -28,6 +29,20 @@ fn value(output: &Type) -> Result<()> {
         _ => return content_of(output, &["Result", "Option"]).map_or(Ok(()), value),
     };
     Err(Error::new_spanned(output, message))
+}
+
+/// An entry is tied to the name of the whole output type, so no part of it may be opaque.
+fn named(output: &Type) -> Result<()> {
+    struct Opaque(Option<Span>);
+    impl Visit<'_> for Opaque {
+        fn visit_type_infer(&mut self, ty: &syn::TypeInfer) {
+            self.0 = Some(ty.underscore_token.span);
+        }
+    }
+    let mut opaque = Opaque(None);
+    opaque.visit_type(output);
+    let message = "a cached function's return type cannot hold an `impl Trait`: name the type";
+    opaque.0.map_or(Ok(()), |span| Err(Error::new(span, message)))
 }
 
 fn may_be_collected(ty: &Type) -> bool {

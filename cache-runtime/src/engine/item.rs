@@ -131,7 +131,8 @@ impl Item {
     }
 
     /// Whether that lease's load began before one of the entry's tags was invalidated. A load of
-    /// another version or with other tags does not count, or two builds would keep robbing each other.
+    /// another version or with other tags does not count, or two builds would take turns at
+    /// cancelling each other's loads.
     pub(super) fn lease_is_outdated(&self, fingerprint: u64) -> bool {
         matches!(self.lease, Lease::None)
             && self.live_lease().is_some_and(|header| {

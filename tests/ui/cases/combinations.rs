@@ -107,4 +107,7 @@ pub trait Repository {
     fn no_body(&self) -> impl Future<Output = u32>;
 }
 
+#[cached(ttl = "5m")]
+pub async fn opaque_error() -> Result<u32, impl std::fmt::Debug> { Ok::<_, ()>(1) } //~
+
 fn main() {}

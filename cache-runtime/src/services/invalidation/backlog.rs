@@ -1,5 +1,5 @@
 //! Delivering invalidations, and keeping those that have not reached the store. Until one does,
-//! this process believes nothing that it reads at its keys.
+//! this process treats its keys as misses.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};

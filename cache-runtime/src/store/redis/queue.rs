@@ -88,7 +88,7 @@ impl SendQueue {
             state.worker = Some(worker.clone());
             return None;
         }
-        // The next crowd is likely to be as large.
+        // The next batch is likely to be as large.
         let requests = Vec::with_capacity(state.work.requests.len().min(256));
         Some(std::mem::replace(&mut state.work, Work { requests, ..Work::default() }))
     }

@@ -1,4 +1,4 @@
-//! Merges the requests of many callers into one pipeline, and deals the answers back.
+//! Merges the requests of many callers into one pipeline, and gives each its answer.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -124,7 +124,7 @@ impl RoundTrip {
             };
             let (requests, answer) =
                 (requests.by_ref().take(count), answers.next().unwrap_or_default());
-            if outcome.deal(kind, requests, answer, read).is_none() {
+            if outcome.distribute(kind, requests, answer, read).is_none() {
                 // The later answers may belong to other commands.
                 outcome.failure = Some("the server's answer does not fit the command".into());
                 break;
@@ -136,7 +136,7 @@ impl RoundTrip {
 
 impl Outcome {
     /// Gives each of a command's requests its result. `None` if the answer does not fit.
-    fn deal(
+    fn distribute(
         &mut self,
         kind: CommandKind,
         requests: impl ExactSizeIterator<Item = Request>,

@@ -27,14 +27,14 @@ use crate::model::{Millis, coarse_now};
 use crate::store::Action;
 
 const HEARTBEAT: Duration = Duration::from_millis(500);
-/// How long after a heartbeat was sent its answer vouches for the near tier.
-const VOUCHES_FOR: Millis = 1800;
+/// How long after a heartbeat was sent its answer keeps near copies valid.
+const WATCH_VALID_FOR: Millis = 1800;
 /// The most pipelines in flight. Callers who find no room share the next one.
 const WINDOW: usize = 8;
 /// One for each round trip of the longest handshake.
 const HANDSHAKE_TIMEOUTS: u8 = 8;
-/// With this many requests in flight to a node within [`NEARBY`], new ones wait for company.
-const CROWD: usize = 64;
+/// With this many requests in flight to a node within [`NEARBY`], new ones wait to be batched.
+const BATCH_FROM: usize = 64;
 const NEARBY: Duration = Duration::from_millis(1);
 
 /// Closes the queue however the task ends, even with its runtime.
@@ -148,7 +148,7 @@ impl<'a> Worker<'a> {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ConnectionError>> {
         let _ = self.connection.io.poll_unpin(cx);
         let mut woken = 0;
-        while woken < CROWD
+        while woken < BATCH_FROM
             && let Some(answers) = self.oldest_answers()
         {
             woken += self.in_flight.front().map_or(0, InFlight::callers);
@@ -171,9 +171,9 @@ impl<'a> Worker<'a> {
         if sent {
             let _ = self.connection.io.poll_unpin(cx);
         }
-        // That may have brought answers too. A crowd runs before the next one is woken, so that
-        // its next round trip leaves while this process still has work to do.
-        if sent || woken >= CROWD {
+        // That may have brought answers too. Woken callers run before more are woken, so that
+        // their next round trip leaves while this process still has work to do.
+        if sent || woken >= BATCH_FROM {
             cx.waker().wake_by_ref();
         }
         Poll::Pending
@@ -186,7 +186,7 @@ impl<'a> Worker<'a> {
         std::pin::Pin::new(answers).take_output()
     }
 
-    /// If nobody was let down, the next call reconnects, or finds out that it cannot.
+    /// If no request was lost, the next call reconnects, or finds out that it cannot.
     fn end(&self, error: ConnectionError) -> Result<(), ConnectionError> {
         if self.is_idle() { Ok(()) } else { Err(error) }
     }
@@ -210,7 +210,7 @@ impl<'a> Worker<'a> {
             Some(Recipient::Query(done)) => drop(done.send(answers.pop().unwrap_or_default())),
             Some(Recipient::Heartbeat(asked, coarse)) => {
                 self.info = NodeInfo::read(answers, asked, Some(&self.info))?;
-                self.queue.extend_watch(coarse + VOUCHES_FOR);
+                self.queue.extend_watch(coarse + WATCH_VALID_FOR);
             }
             None => {}
         }
@@ -272,10 +272,10 @@ impl<'a> Worker<'a> {
     }
 
     /// How many requests to wait for, unless an answer comes first. A round trip costs both ends
-    /// as much as fifty reads, so a crowd should not trickle out. A lone caller never waits.
+    /// as much as fifty reads, so reads are batched under load. A lone caller never waits.
     fn wanted(&self) -> usize {
         match self.in_flight.iter().map(InFlight::callers).sum() {
-            callers @ CROWD.. if self.info.round_trip <= NEARBY => {
+            callers @ BATCH_FROM.. if self.info.round_trip <= NEARBY => {
                 (callers / 2).min(round_trip::USUAL_READS)
             }
             _ => 1,
@@ -358,6 +358,6 @@ async fn handshake(
     let (asked, coarse) = (Instant::now(), coarse_now());
     let answers = connection.ask_all(NodeInfo::question(shared.cluster)).await?;
     let info = NodeInfo::read(answers, asked, None)?;
-    queue.extend_watch(coarse + VOUCHES_FOR);
+    queue.extend_watch(coarse + WATCH_VALID_FOR);
     Ok((connection, features, info))
 }
