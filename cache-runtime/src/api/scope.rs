@@ -39,7 +39,7 @@ pub trait CacheScope {
 }
 
 /// For generated code: a receiver names a cache if it implements [`CacheScope`], and otherwise
-/// method lookup goes on to [`Unscoped`].
+/// method lookup goes on to `Unscoped`.
 pub struct Receiver<'a, T: ?Sized>(pub &'a T);
 pub struct Unscoped;
 
