@@ -80,7 +80,7 @@ impl Invocation<'_> {
             let (near, instance) = (engine.tracker.near()?, self.site.instance(&self.names));
             let mut writer = KeyWriter::default();
             key(&mut writer);
-            let (tail, now) = (writer.finish().ok()?, engine.store.now());
+            let (tail, now) = (writer.split().ok()?, engine.store.now());
             let take = |copy: &AnyValue| take(copy).then_some(copy.is_none());
             let absent = near.visit(instance, tail, now, &engine.tracker.changes, take)?;
             engine.functions.get(instance).counters.add_hit(Count::NearHit, absent);

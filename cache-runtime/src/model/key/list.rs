@@ -65,7 +65,7 @@ impl Parts for List<'_> {
         if let Part::Named(_) | Part::MapValue = part {
             self.out.push(b'=');
         }
-        Segment::write(value, self.out, self.depth, false)
+        Segment::write(value, self.out, self.depth, false, None)
     }
 
     #[inline]

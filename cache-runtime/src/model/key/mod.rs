@@ -19,5 +19,5 @@ mod tests;
 pub(crate) use error::KeyError;
 pub(crate) use identity::{Identity, identity, type_fingerprint};
 pub(crate) use names::{Family, Key, entry_key, escape_name, name_end, tag_key};
-pub(crate) use writer::id_hash;
 pub use writer::{KeyPart, KeyWriter};
+pub(crate) use writer::{id_hash, split_number};

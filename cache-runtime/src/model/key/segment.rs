@@ -32,6 +32,8 @@ pub(super) struct Segment<'a> {
     depth: usize,
     /// The value is a tuple whose elements become segments of their own.
     spread: bool,
+    /// Takes the value in place of `out` if it is a number that fits.
+    number: Option<&'a mut Option<u64>>,
     /// The compiler's name for the value's type.
     declared: &'static str,
 }
@@ -43,8 +45,9 @@ impl<'a> Segment<'a> {
         out: &'a mut Buffer,
         depth: usize,
         spread: bool,
+        number: Option<&'a mut Option<u64>>,
     ) -> Written {
-        value.serialize(Self { out, depth, spread, declared: std::any::type_name::<T>() })
+        value.serialize(Self { out, depth, spread, number, declared: std::any::type_name::<T>() })
     }
 
     #[inline]
@@ -112,7 +115,11 @@ macro_rules! integers {
     ($($method:ident: $int:ty),*) => {$(
         #[inline]
         fn $method(self, value: $int) -> Written {
-            self.raw(itoa::Buffer::new().format(value))
+            match (self.number, u64::try_from(value)) {
+                (Some(number), Ok(value)) => *number = Some(value),
+                _ => text::append(self.out, itoa::Buffer::new().format(value).as_bytes()),
+            }
+            Ok(())
         }
     )*};
 }
@@ -198,7 +205,7 @@ impl<'a> Serializer for Segment<'a> {
             return self.named(name).open("(")?.only(value);
         }
         let depth = self.inner_depth()?;
-        Self::write(value, self.out, depth, self.spread)
+        Self::write(value, self.out, depth, self.spread, self.number)
     }
 
     fn serialize_newtype_variant<T: Serialize + ?Sized>(

@@ -17,7 +17,7 @@ pub(super) const TAG: AsciiSet = escaped_but(&NAME, b":");
 /// The most text that follows a stem. Anything longer ends in a digest.
 const MAX_TAIL: usize = 200;
 /// What stays readable of a longer tail. With the digest it is again under [`MAX_TAIL`].
-const READABLE_HEAD: usize = 150;
+pub(super) const READABLE_HEAD: usize = 150;
 
 const fn escaped_but(escaped: &AsciiSet, plain: &[u8]) -> AsciiSet {
     let [first, rest @ ..] = plain else { return escaped.union(AsciiSet::EMPTY) };

@@ -22,7 +22,7 @@ use self::generations::Generations;
 pub(crate) use self::generations::TagStamp;
 use self::index_key::{IndexKey, SHORT};
 pub(crate) use self::tracker::Tracker;
-use crate::model::{Family, Instance, Key, Millis};
+use crate::model::{Family, Instance, Key, Millis, key::split_number};
 use crate::store::Watch;
 
 /// What a copy costs beyond its key and value: itself, and its slots in both tables.
@@ -106,7 +106,7 @@ impl Near {
     pub(crate) fn visit<R>(
         &self,
         function: &Instance,
-        tail: &[u8],
+        tail @ (text, _): (&[u8], u64),
         now: Millis,
         generations: &Generations,
         read: impl FnOnce(&AnyValue) -> Option<R>,
@@ -114,7 +114,7 @@ impl Near {
         let (guard, index_key) = (self.index.guard(), IndexKey::new(function.stem_digest, tail));
         let NearCopy { key, validity, touched, value } = self.index.get(&index_key, &guard)?;
         let valid = validity.sharing_class == function.sharing_class()
-            && (tail.len() <= SHORT || key.ends_with(tail))
+            && (text.len() <= SHORT || split_number(key).0.ends_with(text))
             && now < validity.until
             && validity.watches.iter().all(|watch| watch.holds_at(now))
             && generations.is_current(&validity.tags);
