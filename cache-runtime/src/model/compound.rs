@@ -28,7 +28,7 @@ pub(crate) enum Part {
 }
 
 /// Takes the parts of one compound.
-pub(crate) trait Parts {
+pub(crate) trait Parts: Sized {
     type Ok;
     type Error: ser::Error;
 
@@ -38,6 +38,27 @@ pub(crate) trait Parts {
     fn skipped(&mut self, _name: &'static str) {}
 
     fn end(self) -> Result<Self::Ok, Self::Error>;
+
+    #[inline]
+    fn end_with_items(
+        mut self,
+        items: impl IntoIterator<Item: Serialize>,
+    ) -> Result<Self::Ok, Self::Error> {
+        items.into_iter().try_for_each(|item| self.part(Part::Item, &item))?;
+        self.end()
+    }
+
+    #[inline]
+    fn end_with_entries<K: Serialize, V: Serialize>(
+        mut self,
+        entries: impl IntoIterator<Item = (K, V)>,
+    ) -> Result<Self::Ok, Self::Error> {
+        for (key, value) in entries {
+            self.part(Part::MapKey, &key)?;
+            self.part(Part::MapValue, &value)?;
+        }
+        self.end()
+    }
 }
 
 /// Gives [`Parts`] serde's traits.

@@ -22,7 +22,7 @@ use serde::ser::{self, Serialize, Serializer};
 use super::error::{KeyError, MAX_DEPTH};
 use super::list::List;
 use super::text::{self, Buffer};
-use crate::model::compound::{Compound, Open, Part, Parts, compound_methods};
+use crate::model::compound::{Compound, Open, Parts, compound_methods};
 
 pub(super) type Written = Result<(), KeyError>;
 
@@ -221,20 +221,13 @@ impl<'a> Serializer for Segment<'a> {
     compound_methods!(List<'a>);
 
     fn collect_seq<C: IntoIterator<Item: Serialize>>(self, items: C) -> Written {
-        let mut list = self.open("(")?.for_collection::<C>();
-        items.into_iter().try_for_each(|item| list.part(Part::Item, &item))?;
-        list.end()
+        self.open("(")?.for_collection::<C>().end_with_items(items)
     }
 
     fn collect_map<K: Serialize, V: Serialize, C: IntoIterator<Item = (K, V)>>(
         self,
         entries: C,
     ) -> Written {
-        let mut list = self.open("!map(")?.for_collection::<C>();
-        for (key, value) in entries {
-            list.part(Part::MapKey, &key)?;
-            list.part(Part::MapValue, &value)?;
-        }
-        list.end()
+        self.open("!map(")?.for_collection::<C>().end_with_entries(entries)
     }
 }

@@ -6,7 +6,7 @@ use serde::ser::{Serialize, Serializer};
 
 use super::{HANDLE, Inline, Layout, Meter, Tally, WORD};
 use crate::model::codec::Unstorable;
-use crate::model::compound::{Compound, Open, Part, Parts as _, compound_methods};
+use crate::model::compound::{Compound, Open, Parts as _, compound_methods};
 
 macro_rules! scalars {
     ($($method:ident: $type:ty),*) => {$(
@@ -80,20 +80,13 @@ impl<'a> Serializer for &'a mut Meter {
     compound_methods!(Tally<'a>);
 
     fn collect_seq<C: IntoIterator<Item: Serialize>>(self, items: C) -> Inline {
-        let mut parts = self.open(Layout::of::<C>(), 0);
-        items.into_iter().try_for_each(|item| parts.part(Part::Item, &item))?;
-        parts.end()
+        self.open(Layout::of::<C>(), 0).end_with_items(items)
     }
 
     fn collect_map<K: Serialize, V: Serialize, C: IntoIterator<Item = (K, V)>>(
         self,
         entries: C,
     ) -> Inline {
-        let mut parts = self.open(Layout::of::<C>(), 0);
-        for (key, value) in entries {
-            parts.part(Part::MapKey, &key)?;
-            parts.part(Part::MapValue, &value)?;
-        }
-        parts.end()
+        self.open(Layout::of::<C>(), 0).end_with_entries(entries)
     }
 }
